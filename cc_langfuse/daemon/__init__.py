@@ -1,0 +1,1 @@
+"""The watcher process: wires reading, sending, alerts and the page together."""

@@ -1,0 +1,1 @@
+"""Delivers what the store holds to Langfuse or another OTLP endpoint."""

@@ -1,0 +1,1 @@
+"""The optional Claude Code hook, and its installation."""

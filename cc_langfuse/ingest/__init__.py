@@ -1,0 +1,1 @@
+"""Moves transcripts into the store, one transaction at a time."""

@@ -1,0 +1,82 @@
+"""Gathers the settings from flags, the environment and the settings file."""
+
+from __future__ import annotations
+
+import getpass
+import io
+import os
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cc_langfuse.errors import UserError
+from cc_langfuse.settings.values import Origin, Settings
+from cc_langfuse.settings.variables import VARIABLES, Variable
+
+
+def default_settings_file() -> Path:
+    return Path.home() / ".config" / "cc-langfuse" / "env"
+
+
+def load_settings(
+    flags: Mapping[str, str] | None = None, env_file: Path | None = None, environ: Mapping[str, str] = os.environ
+) -> Settings:
+    """`flags` holds text by variable name, as the environment does. An empty value counts as not set."""
+    file = Path(os.path.abspath(env_file.expanduser())) if env_file else default_settings_file()
+    stored = read_settings_file(file) if env_file or file.exists() else {}
+    # run_watcher.sh has defaults of its own, which must not beat the user's file.
+    launcher = {name.removeprefix("_DEFAULT_"): text for name, text in environ.items() if name.startswith("_DEFAULT_")}
+    sources = {"flag": flags or {}, "environment": environ, str(file): stored, "run_watcher.sh": launcher}
+    origins = {v.field: origin for v in VARIABLES if (origin := _origin(v, sources))}
+    values: dict[str, Any] = {v.field: _value(v, origins.get(v.field)) for v in VARIABLES}
+    values["watch_dirs"] = values["watch_dirs"] or ((values["claude_dir"] / "projects").resolve(),)
+    values["host"] = values["host"] or platform.node()
+    values["user_id"] = values["user_id"] or _login_name()
+    return Settings(settings_file=file, origins=origins, **values)
+
+
+def read_settings_file(file: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
+
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UserError(f"Cannot read the settings file {file}: {error.strerror}. Check --env-file.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"The settings file {file} is not UTF-8 text. Save it as UTF-8.") from None
+    for binding in parse_stream(io.StringIO(text)):
+        # A line that is passed over could be the one that keeps a project private.
+        if binding.error or (binding.key and binding.value is None):
+            written = binding.original.string
+            line = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")
+            raise UserError(f"Line {line} of {file} is not of the form NAME=value. Correct it, or start it with #.")
+    return {name: value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()}
+
+
+def _origin(variable: Variable, sources: Mapping[str, Mapping[str, str]]) -> Origin | None:
+    for source, values in sources.items():
+        for name in variable.names:
+            if text := values.get(name, "").strip():
+                return Origin(name, source, text)
+    return None
+
+
+def _value(variable: Variable, origin: Origin | None) -> object:
+    if origin is None:
+        return variable.parse(variable.default)
+    try:
+        return variable.parse(origin.text)
+    except ValueError as expected:
+        found = "not valid" if variable.secret or "@" in origin.text else repr(origin.text)
+        where = {"flag": "its flag", "environment": "the environment"}.get(origin.source, origin.source)
+        raise UserError(f"{origin.variable} (from {where}) is {found}. Set it to {expected}.") from None
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # A container may run under a user id that has no name.
+        return "unknown"

@@ -1,0 +1,92 @@
+"""The variable, default and parser of each setting. docs/settings.md describes them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from cc_langfuse.settings import parsers as parse
+
+
+class Variable(Struct, frozen=True):
+    field: str
+    # The first that is set wins.
+    names: tuple[str, ...]
+    parse: Callable[[str], object]
+    default: str = ""
+    # Never shown, logged or written into a service unit.
+    secret: bool = False
+
+
+def _ours(field: str, name: str, parser: Callable[[str], object], default: str = "", secret: bool = False) -> Variable:
+    return Variable(field, (f"CC_LANGFUSE_{name}",), parser, default, secret)
+
+
+def _shared_with_sdk(name: str, *older: str) -> tuple[str, ...]:
+    return f"CC_LANGFUSE_{name}", f"LANGFUSE_{name}", *older
+
+
+_key = parse.matching(r"[!-9;-~]+", "a key as Langfuse shows it, without spaces")
+_label = parse.matching(r".{1,199}", "one line of under 200 characters")
+_environment = parse.matching(
+    r"(?!langfuse)[a-z0-9_-]{1,40}", "up to 40 of a-z, 0-9, _ and -, not starting with langfuse"
+)
+
+VARIABLES = (
+    Variable("claude_dir", ("CLAUDE_CONFIG_DIR",), parse.path, "~/.claude"),
+    Variable("watch_dirs", ("WATCH_DIRS", "PROJECTS_ROOT"), parse.paths),
+    _ours("state_dir", "STATE_DIR", parse.path, "~/.claude/state"),
+    _ours("poll_s", "WATCH_POLL_S", parse.number(0.01, 3600), "1.0"),
+    _ours("idle_s", "WATCH_IDLE_S", parse.number(0), "300"),
+    _ours("subagent_window_s", "SUBAGENT_TIME_WINDOW_S", parse.number(0, 86_400), "10"),
+    _ours("host", "HOSTNAME", _label),
+    _ours("retention_days", "RETENTION_DAYS", parse.optional(parse.number(1, 36_500))),
+    _ours("debug", "DEBUG", parse.switch, "false"),
+    Variable("trace", ("TRACE_TO_LANGFUSE",), parse.switch, "false"),
+    Variable("public_key", _shared_with_sdk("PUBLIC_KEY"), _key, secret=True),
+    Variable("secret_key", _shared_with_sdk("SECRET_KEY"), _key, secret=True),
+    Variable("base_url", _shared_with_sdk("BASE_URL", "LANGFUSE_HOST"), parse.base_url, "https://cloud.langfuse.com"),
+    _ours("otlp_endpoint", "OTLP_ENDPOINT", parse.base_url),
+    _ours("otlp_headers", "OTLP_HEADERS", parse.headers, secret=True),
+    _ours("ca_bundle", "CA_BUNDLE", parse.optional(parse.path)),
+    _ours("streaming", "STREAMING", parse.switch, "true"),
+    _ours("readback_delay_s", "READBACK_DELAY_S", parse.number(0, 86_400), "180"),
+    _ours("timeout_s", "TIMEOUT_S", parse.number(0), "240"),
+    _ours("since_ms", "SINCE", parse.optional(parse.moment)),
+    _ours("include_projects", "INCLUDE_PROJECTS", parse.words),
+    _ours("exclude_projects", "EXCLUDE_PROJECTS", parse.words),
+    _ours("include_subagents", "INCLUDE_SUBAGENTS", parse.switch, "true"),
+    _ours("metadata_only", "METADATA_ONLY", parse.switch, "false"),
+    _ours("redact", "REDACT", parse.switch, "true"),
+    _ours("redact_patterns", "REDACT_PATTERNS", parse.lines, secret=True),
+    _ours("max_chars", "MAX_CHARS", parse.whole_number(1, 1_000_000), "20000"),
+    _ours("send_cost", "SEND_COST", parse.switch, "true"),
+    _ours("send_scores", "SEND_SCORES", parse.switch, "true"),
+    _ours("prices", "PRICES", parse.path, "~/.config/cc-langfuse/prices.toml"),
+    _ours("user_id", "USER_ID", _label),
+    Variable("environment", ("CC_LANGFUSE_ENVIRONMENT", "LANGFUSE_TRACING_ENVIRONMENT"), _environment, "default"),
+    Variable("release", _shared_with_sdk("RELEASE"), _label),
+    _ours("tags", "TAGS", parse.words),
+    _ours("metadata", "METADATA", parse.pairs),
+    _ours("task_id", "TASK_ID", _label),
+    _ours("trace_seed", "TRACE_SEED", str),
+    _ours("traceparent", "TRACEPARENT", parse.optional(parse.traceparent)),
+    _ours("web", "WEB", parse.switch, "true"),
+    _ours("port", "PORT", parse.whole_number(0, 65_535), "4567"),
+    _ours("timezone", "TIMEZONE", parse.timezone),
+    _ours("inefficient_calls", "INEFFICIENT_CALLS", parse.whole_number(1), "30"),
+    _ours("inefficient_edits", "INEFFICIENT_EDITS", parse.whole_number(0), "3"),
+    _ours("error_share", "ERROR_SHARE", parse.number(0, 1), "0.3"),
+    _ours("edit_loop_rounds", "EDIT_LOOP_ROUNDS", parse.whole_number(2), "4"),
+    _ours("failure_loop_rounds", "FAILURE_LOOP_ROUNDS", parse.whole_number(2), "3"),
+    _ours("webhook_url", "WEBHOOK_URL", parse.url, secret=True),
+    _ours(
+        "webhook_format",
+        "WEBHOOK_FORMAT",
+        parse.matching("auto|feishu|slack|json", "auto, feishu, slack or json"),
+        "auto",
+    ),
+    _ours("daily_token_limit", "DAILY_TOKEN_LIMIT", parse.optional(parse.whole_number(0))),
+    _ours("daily_cost_limit", "DAILY_COST_LIMIT", parse.optional(parse.number(0))),
+)

@@ -1,0 +1,1 @@
+"""The SQLite store. All SQL is in this package."""
