@@ -1,0 +1,320 @@
+"""A Langfuse on loopback. Like v4, it keeps every copy of a span that it is sent."""
+
+import base64
+import gzip
+import json
+import re
+import socket
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from http.server import BaseHTTPRequestHandler
+from urllib.parse import parse_qsl, urlsplit
+
+from google.protobuf.json_format import ParseDict, ParseError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+TRACES = "/api/public/otel/v1/traces"
+COLLECTOR_TRACES = "/v1/traces"
+PROJECTS = "/api/public/projects"
+OBSERVATIONS = "/api/public/v2/observations"
+V3_OBSERVATIONS = "/api/public/observations"
+INGESTION = "/api/public/ingestion"
+SCORES = "/api/public/scores"
+OBSERVATION = "langfuse.observation."
+
+
+@dataclass(frozen=True)
+class Span:
+    id: str
+    trace_id: str
+    parent_id: str | None
+    name: str
+    kind: str
+    start_ms: int
+    end_ms: int
+    session_id: str | None
+    level: str
+    status: str
+    input: str | None
+    output: str | None
+    model: str | None
+    usage: dict
+    cost: dict
+    # The trace's and the observation's, merged as v4 does.
+    metadata: dict
+    attributes: dict = field(repr=False)
+    project: str = field(repr=False)
+    arrived: float = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """How one request is answered. Status 0 drops the connection; `stored` keeps the spans all the same."""
+
+    status: int = 500
+    stored: bool = False
+    headers: dict = field(default_factory=dict)
+    body: bytes = b'{"message": "scripted fault"}'
+    delay_s: float = 0
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    # A whole URL when the double is asked as a proxy.
+    target: str
+    path: str
+    query: dict
+    # Names in lower case.
+    headers: dict
+    # Unzipped.
+    body: bytes = field(repr=False)
+    arrived: float = field(repr=False)
+
+
+class LangfuseDouble:
+    """Version "3.x" merges copies of a span and has the older read route. `tls` is a server's SSLContext."""
+
+    def __init__(self, version="4.60.0", tls=None):
+        self.version = version
+        self.public_key, self.secret_key = "pk-lf-double", "sk-lf-double"
+        self.project_id, self.project_name = "project-one", "Project One"
+        self.spans, self.requests = [], []
+        # By path: an answer for every request, once the script for that path has run out.
+        self.always = {}
+        self.max_body_bytes = 5_000_000
+        self.readable_after_s = 0
+        self.page_size = 1000
+        # A batch that holds a span which `refuses` is true of gets a 400; one that `loses` is true of, a 200 only.
+        self.refuses = self.loses = lambda span: False
+        self._scores, self._scripts, self._connections = {}, {}, set()
+        self._tls, self._port = tls, 0
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self.come_back()
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._port}"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.close()
+
+    @property
+    def scores(self):
+        """The body of each score, with its `timestamp`. A score sent again under its id replaces the first."""
+        return list(self._scores.values())
+
+    def named(self, name):
+        return [span for span in self.spans if span.name == name]
+
+    def requests_to(self, path):
+        return [request for request in self.requests if request.path == path]
+
+    def script(self, *faults, path=TRACES):
+        """Answers the next requests to `path` so, in order. None stands for a normal answer."""
+        self._scripts.setdefault(path, deque()).extend(faults)
+
+    def come_back(self):
+        self._listener = socket.create_server(("127.0.0.1", self._port))
+        self._port = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, args=(self._listener,), daemon=True).start()
+
+    def go_down(self):
+        """Refuses connections until `come_back`."""
+        for open_socket in (self._listener, *self._connections):
+            with suppress(OSError):
+                open_socket.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def close(self):
+        self._closed.set()
+        self.go_down()
+
+    def _accept(self, listener):
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=listener.accept(), daemon=True).start()
+
+    def _serve(self, connection, address):
+        # Tests kill the client, and have it refuse the certificate.
+        with suppress(OSError), self._tls.wrap_socket(connection, True) if self._tls else connection as opened:
+            self._connections.add(opened)
+            _Handler(opened, address, self)
+
+    def answer(self, request):
+        with self._lock:
+            self.requests.append(request)
+            script = self._scripts.get(request.path)
+            fault = script.popleft() if script else self.always.get(request.path)
+            if fault is None or fault.stored:
+                status, payload = self._route(request)
+        if fault is None:
+            return Fault(status, body=json.dumps(payload).encode())
+        self._closed.wait(fault.delay_s)
+        return fault
+
+    def _route(self, request):
+        keys = base64.b64encode(f"{self.public_key}:{self.secret_key}".encode()).decode()
+        route, v3 = (request.method, request.path), self.version.startswith("3.")
+        if route == ("GET", "/api/public/health"):
+            return 200, {"status": "OK", "version": self.version}
+        if route == ("POST", COLLECTOR_TRACES):
+            return self._export(request)
+        routes = {
+            ("GET", PROJECTS): lambda _: (200, {"data": [{"id": self.project_id, "name": self.project_name}]}),
+            ("GET", V3_OBSERVATIONS if v3 else OBSERVATIONS): self._read_v3 if v3 else self._read,
+            ("POST", TRACES): self._export,
+            ("POST", INGESTION): self._ingest,
+            ("POST", SCORES): self._score,
+        }
+        if route not in routes:
+            return 404, {"message": "Not found"}
+        if request.headers.get("authorization") != f"Basic {keys}":
+            return 401, {"message": "Invalid credentials"}
+        return routes[route](request)
+
+    def _export(self, request):
+        if len(request.body) > self.max_body_bytes:
+            return 413, {"message": "Body too large"}
+        try:
+            spans = parse_spans(request.body, self.project_id)
+        except (ParseError, ValueError) as error:
+            return 400, {"message": str(error)}
+        if any(map(self.refuses, spans)):
+            return 400, {"message": "Invalid span"}
+        kept = [span for span in spans if not self.loses(span)]
+        if self.version.startswith("3."):
+            self.spans[:] = {span.id: span for span in self.spans + kept}.values()
+        else:
+            self.spans += kept
+        return 200, {}
+
+    def _found(self, query):
+        rules = [(column, [query[column]]) for column in ("traceId", "sessionId") if column in query]
+        for rule in json.loads(query.get("filter", "[]")):
+            assert (rule["type"], rule["operator"]) == ("stringOptions", "any of")
+            rules.append((rule["column"], set(rule["value"])))
+        first = datetime.fromisoformat(query.get("fromStartTime", "2020-01-01T00:00Z")).timestamp() * 1000
+        last = datetime.fromisoformat(query.get("toStartTime", "3000-01-01T00:00Z")).timestamp() * 1000
+        rows = [
+            {"id": span.id, "traceId": span.trace_id, "sessionId": span.session_id}
+            for span in self.spans
+            if span.project == self.project_id
+            and round(first) <= span.start_ms < round(last)
+            and span.arrived + self.readable_after_s <= time.monotonic()
+        ]
+        return [row for row in rows if all(row[column] in values for column, values in rules)]
+
+    def _read(self, request):
+        rows, start = self._found(request.query), int(request.query.get("cursor", 0))
+        end = start + min(int(request.query.get("limit", 50)), self.page_size)
+        return 200, {"data": rows[start:end], "meta": {"cursor": str(end)} if end < len(rows) else {}}
+
+    def _read_v3(self, request):
+        rows, page = self._found(request.query), int(request.query.get("page", 1))
+        size = min(int(request.query.get("limit", 50)), self.page_size, 100)
+        return 200, {"data": rows[(page - 1) * size : page * size], "meta": {"totalPages": -(-len(rows) // size)}}
+
+    def _ingest(self, request):
+        events = json.loads(request.body)["batch"]
+        taken = [event for event in events if event["type"] == "score-create"]
+        self._scores |= {event["body"]["id"]: {**event["body"], "timestamp": event["timestamp"]} for event in taken}
+        return 207, {
+            "successes": [{"id": event["id"], "status": 201} for event in taken],
+            "errors": [{"id": event["id"], "status": 400} for event in events if event not in taken],
+        }
+
+    def _score(self, request):
+        self._scores |= {score["id"]: score for score in json.loads(request.body)}
+        return 202, {}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *arguments):
+        pass
+
+    def do_GET(self):
+        length = int(self.headers.get("Content-Length", 0))
+        body, url = self.rfile.read(length), urlsplit(self.path)
+        if len(body) < length:
+            raise ConnectionResetError
+        if self.headers.get("Content-Encoding") == "gzip":
+            body = gzip.decompress(body)
+        headers, query = {name.lower(): value for name, value in self.headers.items()}, dict(parse_qsl(url.query))
+        reply = self.server.answer(Request(self.command, self.path, url.path, query, headers, body, time.monotonic()))
+        if not reply.status:
+            raise ConnectionResetError
+        self.send_response(reply.status)
+        for name, value in {"Content-Type": "application/json", **reply.headers}.items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(reply.body)))
+        self.end_headers()
+        self.wfile.write(reply.body)
+
+    do_POST = do_GET
+
+
+def parse_spans(body, project=""):
+    """The spans of an OTLP/JSON request. A key or a value that the official schema lacks is an error."""
+    document = json.loads(body)
+    for resource in document["resourceSpans"]:
+        for scope in resource["scopeSpans"]:
+            for span in scope["spans"]:
+                _ids_to_base64(span)
+    return [
+        _span(span, project)
+        for resource in ParseDict(document, ExportTraceServiceRequest()).resource_spans
+        for scope in resource.scope_spans
+        for span in scope.spans
+    ]
+
+
+def _ids_to_base64(span):
+    # The one way in which OTLP/JSON differs from protobuf's own JSON.
+    for key, digits in (("traceId", 32), ("spanId", 16), ("parentSpanId", 16)):
+        if key in span:
+            if not re.fullmatch(f"[0-9a-f]{{{digits}}}", span[key]):
+                raise ValueError(f"{key} is not {digits} lowercase hex digits")
+            span[key] = base64.b64encode(bytes.fromhex(span[key])).decode()
+
+
+def _plain(value):
+    if value.HasField("array_value"):
+        return [_plain(item) for item in value.array_value.values]
+    return getattr(value, value.WhichOneof("value"))
+
+
+def _span(span, project):
+    attributes = {attribute.key: _plain(attribute.value) for attribute in span.attributes}
+    own = {key.removeprefix(OBSERVATION): value for key, value in attributes.items() if key.startswith(OBSERVATION)}
+    metadata = json.loads(own.get("metadata", "{}"))
+    for prefix in (f"{OBSERVATION}metadata.", "langfuse.trace.metadata."):
+        metadata |= {key.removeprefix(prefix): value for key, value in attributes.items() if key.startswith(prefix)}
+    return Span(
+        id=span.span_id.hex(),
+        trace_id=span.trace_id.hex(),
+        parent_id=span.parent_span_id.hex() or None,
+        name=span.name,
+        kind=own.get("type", "span"),
+        start_ms=span.start_time_unix_nano // 1_000_000,
+        end_ms=span.end_time_unix_nano // 1_000_000,
+        session_id=attributes.get("session.id"),
+        level=own.get("level", "DEFAULT"),
+        status=own.get("status_message", ""),
+        input=own.get("input"),
+        output=own.get("output"),
+        model=own.get("model.name"),
+        usage=json.loads(own.get("usage_details", "{}")),
+        cost=json.loads(own.get("cost_details", "{}")),
+        metadata=metadata,
+        attributes=attributes,
+        project=project,
+        arrived=time.monotonic(),
+    )
