@@ -1,0 +1,76 @@
+"""Prices from genai-prices. Importing it is slow, so this module is imported on first need."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+
+from genai_prices.data_snapshot import get_snapshot
+from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+
+from cc_langfuse.pricing.rates import Rates, Tiers
+
+_BEDROCK = re.compile(r"(?:^|[./])anthropic\.claude|^(?:us|eu|apac|global)\.|-v\d+:\d+$")
+# OpenRouter's names for the makers whose bare model names the list does not know.
+_MAKERS = {"qwen": "qwen", "glm": "z-ai", "kimi": "moonshotai", "minimax": "minimax", "deepseek": "deepseek"}
+
+
+def tiers(model: str, fast: bool, at_ms: int) -> Tiers:
+    """Empty if the list has no price."""
+    found = _find(model)
+    if found is None:
+        return ()
+    prices = found.get_prices(datetime.fromtimestamp(at_ms / 1000, UTC), {"speed": "fast"} if fast else None)
+    if prices.input_mtok is None:
+        return ()
+    tiered = [price for price in vars(prices).values() if isinstance(price, TieredPrices)]
+    starts = sorted({tier.start for price in tiered for tier in price.tiers}, reverse=True)
+    return tuple((start, _rates(prices, start + 1)) for start in (*starts, -1))
+
+
+@lru_cache(maxsize=256)
+def _find(model: str) -> ModelInfo | None:
+    for name, provider in _readings(model):
+        try:
+            return get_snapshot().find_provider_model(name, None, provider, None)[1]
+        except LookupError:
+            continue
+    return None
+
+
+def _readings(model: str) -> Iterator[tuple[str, str | None]]:
+    """The name and provider that a model id may stand for, likeliest first."""
+    bare = model.rpartition("/")[2]
+    if _BEDROCK.search(model):
+        yield bare, "aws"
+        yield bare.rpartition("anthropic.")[2], None
+    elif "/" in model:
+        yield model, "openrouter"
+    elif "@" in model:
+        yield model, "google"
+    yield bare, None
+    for family, maker in _MAKERS.items():
+        if bare.startswith(family):
+            yield f"{maker}/{bare}", "openrouter"
+
+
+def _rates(prices: ModelPrice, context: int) -> Rates:
+    def rate(price: Decimal | TieredPrices | None, otherwise: float) -> float:
+        if isinstance(price, TieredPrices):
+            return float(next((tier.price for tier in reversed(price.tiers) if context > tier.start), price.base))
+        return otherwise if price is None else float(price)
+
+    # As in the library, tokens without a price of their own cost what the wider kind does.
+    plain = rate(prices.input_mtok, 0)
+    write = rate(prices.cache_write_mtok, plain)
+    return Rates(
+        plain,
+        rate(prices.output_mtok, 0),
+        rate(prices.cache_read_mtok, plain),
+        write,
+        rate(prices.cache_write_1h_mtok, write),
+        rate(prices.web_searches_kcount, 0) / 1000,
+    )

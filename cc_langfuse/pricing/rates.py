@@ -1,0 +1,33 @@
+"""What one model costs at one time."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from cc_langfuse.model import Cost, Usage
+
+
+class Rates(Struct, frozen=True):
+    """USD per million tokens, and per web search."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write_5m: float
+    cache_write_1h: float
+    web_search: float
+
+    def cost(self, usage: Usage) -> Cost:
+        return Cost(
+            usage.input * self.input / 1e6,
+            usage.output * self.output / 1e6,
+            usage.cache_read * self.cache_read / 1e6,
+            usage.cache_write_5m * self.cache_write_5m / 1e6,
+            usage.cache_write_1h * self.cache_write_1h / 1e6,
+            usage.cache_write_other * self.cache_write_5m / 1e6,
+            usage.web_searches * self.web_search,
+        )
+
+
+# Each with the size of context above which it applies to the whole call, largest first. The last applies always.
+Tiers = tuple[tuple[int, Rates], ...]

@@ -1,0 +1,57 @@
+"""Shortens text and JSON, and says so in place."""
+
+from __future__ import annotations
+
+from msgspec import json
+
+from cc_langfuse.redaction.json_values import Json, rewrite
+
+# A JSON value may hold this many times the limit, so that an edit's old and new text both arrive.
+_STRINGS_IN_FULL = 4
+# Even past that, short values such as a file's path are worth keeping.
+_SHORT = 200
+_SPARE = 2000
+
+
+def cut(text: str, limit: int) -> str:
+    """The first `limit` characters, and a mark if there were more."""
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}… [truncated {len(text) - limit} chars]"
+
+
+def cut_json(json_text: str, limit: int) -> str:
+    """Valid JSON with each string cut to `limit`, and the whole to a few times that."""
+    if len(json_text) <= limit:
+        return json_text
+    return rewrite(json_text, _Allowance(limit).fit)
+
+
+class _Allowance:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._left = limit * _STRINGS_IN_FULL + _SPARE
+
+    def fit(self, value: Json) -> Json:
+        self._left -= 2
+        if isinstance(value, list):
+            items: list[Json] = []
+            for item in value:
+                if self._left <= _SPARE // 2:
+                    return [*items, f"… [truncated {len(value) - len(items)} items]"]
+                items.append(self.fit(item))
+            return items
+        if isinstance(value, dict):
+            members: dict[str, Json] = {}
+            for key, item in value.items():
+                if self._left <= 0:
+                    return {**members, "…": f"[truncated {len(value) - len(members)} keys]"}
+                self._left -= min(len(key), _SPARE) + 4
+                members[cut(key, _SPARE)] = self.fit(item)
+            return members
+        if isinstance(value, str):
+            value = cut(value, min(self._limit, max(self._left - _SPARE, _SHORT)))
+            self._left -= len(value)
+        else:
+            self._left -= len(json.encode(value))
+        return value
