@@ -1,0 +1,30 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.rig import Rig  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-cli", action="store_true", help="also install Claude Code from npm and test against it")
+
+
+@pytest.fixture(autouse=True)
+def scratch_home(tmp_path, monkeypatch):
+    """No test may see the real home folder or the developer's own settings."""
+    home = tmp_path / "home"
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    ours = ("CC_LANGFUSE_", "LANGFUSE_", "CLAUDE_", "ANTHROPIC_", "TRACE_TO_LANGFUSE", "WATCH_DIRS", "PROJECTS_ROOT")
+    for name in [name for name in os.environ if name.startswith(ours) and not name.startswith("CC_LANGFUSE_TEST_")]:
+        monkeypatch.delenv(name)
+    return home
+
+
+@pytest.fixture
+def rig(scratch_home):
+    rig = Rig(scratch_home)
+    yield rig
+    rig.close()
