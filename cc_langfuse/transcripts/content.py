@@ -1,0 +1,73 @@
+"""Content blocks as masked text, and tool calls as masked records."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from cc_langfuse.model import MAX_STORED_CHARS
+from cc_langfuse.redaction import Redactor, cut, cut_json
+from cc_langfuse.transcripts.rows import Brief, ToolUse
+from cc_langfuse.transcripts.wire import Block, Source
+
+LAUNCHING_TOOLS = frozenset(("Agent", "Task", "Skill", "Workflow", "SendMessage"))
+# The first of these that a call has says best what it is about.
+SUBJECT_ARGUMENTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "skill", "description", "path")
+
+_encode = msgspec.json.Encoder().encode
+_INLINE_IMAGE = re.compile(r"data:(image/[\w.+-]+);base64,[A-Za-z0-9+/=]{1000,}")
+
+
+def plain_text(content: str | Sequence[Block | str] | dict[str, Any] | None) -> str:
+    """Not yet masked."""
+    if isinstance(content, str):
+        return content
+    if not content:
+        return ""
+    if isinstance(content, dict):
+        return _encode(content).decode(errors="replace")
+    return "\n".join([block if isinstance(block, str) else _block_text(block) for block in content])
+
+
+def _block_text(block: Block) -> str:
+    if block.text is not None:
+        return block.text
+    media_type = block.source.media_type if isinstance(block.source, Source) else None
+    return f"[{block.type} {detail}]" if (detail := media_type or block.tool_name) else f"[{block.type}]"
+
+
+def safe_text(text: str, redactor: Redactor) -> str:
+    # Cutting first could leave half a secret that no longer looks like one.
+    text = redactor.mask(_without_images(text))
+    return text if len(text) <= MAX_STORED_CHARS else cut(text, MAX_STORED_CHARS)
+
+
+def _without_images(text: str) -> str:
+    return _INLINE_IMAGE.sub(r"[image \1]", text) if len(text) > 1000 and ";base64," in text else text
+
+
+def tool_use(block: Block, name: str, redactor: Redactor) -> ToolUse:
+    values = {} if block.input is None else block.input
+    written = _encode(values).decode()
+    arguments = redactor.mask_json(_without_images(written))
+    if len(arguments) > MAX_STORED_CHARS:
+        arguments = cut_json(arguments, MAX_STORED_CHARS)
+    if arguments != written:
+        values = msgspec.json.decode(arguments)
+    if not isinstance(values, dict):
+        values = {}
+    brief = None
+    if name in LAUNCHING_TOOLS:
+        continues = _first(values, ("to", "recipient") if name == "SendMessage" else ("resume",))
+        brief = Brief(_first(values, ("prompt",)), _first(values, ("subagent_type",)), continues)
+    return ToolUse(block.id or "", name, arguments, _first(values, SUBJECT_ARGUMENTS), brief)
+
+
+def _first(values: dict[str, Any], names: tuple[str, ...]) -> str:
+    for name in names:
+        if isinstance(value := values.get(name), str):
+            return value
+    return ""

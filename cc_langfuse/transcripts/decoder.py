@@ -1,0 +1,258 @@
+"""Decoded lines to rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cc_langfuse.redaction import Redactor
+from cc_langfuse.transcripts import rows
+from cc_langfuse.transcripts.content import plain_text, safe_text, tool_use
+from cc_langfuse.transcripts.lines import decode_lines
+from cc_langfuse.transcripts.rows import Row
+from cc_langfuse.transcripts.usage import call_usage, other_calls, total_usage
+from cc_langfuse.transcripts.user_rows import queued_prompt, user_rows
+from cc_langfuse.transcripts.wire import ApiUsage, Line, Message
+
+# Known, and of no use to us.
+IGNORED_TYPES = frozenset(
+    """agent-name agent-color agent-setting api-request-blob api-request-route api-request-shape atis-latch
+    bridge-session declined-call file-history-delta file-history-snapshot frame-link last-prompt mode permission-mode
+    pr-link queue-operation relocated tag tools-used worktree-state
+    stream_event rate_limit_event tool_progress tool_use_summary""".split()  # noqa: SIM905
+)
+# A gateway's counter is shorter than any id that is unique in the world.
+UNIQUE_ID_CHARS = 20
+# 2001 to 2200: a time outside is damage, and would not fit OTLP.
+PLAUSIBLE_MS = range(10**12, 7 * 10**12)
+MAX_NAME_CHARS = 200
+
+
+class Decoded(Struct, gc=False):
+    rows: list[Row] = []
+    damaged_lines: int = 0
+    # The type of each row that we do not know.
+    unknown_types: list[str] = []
+    # Every session that a row names as its own or as its source, in order.
+    sessions: dict[str, None] = {}
+    # The session of the first response. An old agent file's first row can name another.
+    reply_session: str = ""
+    # A row is marked as copied by a fork.
+    forked: bool = False
+    # The rows are the output of `claude -p`, not a transcript.
+    from_stream: bool = False
+
+
+class Decoder:
+    """Keeps nothing between calls, so a file can be decoded in any pieces."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._names: dict[str | None, str] = {}
+        self._readers: dict[str, Callable[[Line, str, int], list[Row]]] = {
+            "assistant": self._assistant,
+            "user": self._user,
+            "attachment": self._attachment,
+            "system": self._system,
+            "progress": self._progress,
+            "api-request": lambda line, _, at: [rows.Request(line.id or "", at, line.querySource or "")],
+            "call-started": lambda line, _, at: [rows.ToolBegan("", at, line.toolUseId or "")],
+            "fork-context-ref": lambda *_: [rows.ForkedAgent("", 0)],
+            "summary": lambda line, *_: self._title(line.summary, 1),
+            "ai-title": lambda line, *_: self._title(line.aiTitle, 2),
+            "custom-title": lambda line, *_: self._title(line.customTitle, 3),
+            "cost-state": lambda line, *_: [self._bill(line)],
+            "result": self._result,
+        }
+
+    def decode(self, data: bytes, *, main: bool) -> Decoded:
+        """In a `main` file, sidechain rows are a subagent's; in an agent's file they are its own."""
+        lines, damaged = decode_lines(data)
+        found = Decoded(damaged_lines=damaged)
+        place = None
+        for line in lines:
+            reader = self._readers.get(line.type)
+            if reader is None:
+                if line.type not in IGNORED_TYPES:
+                    found.unknown_types.append(self._name(line.type))
+                continue
+            _note_sessions(line, found)
+            embedded = (main and line.isSidechain) or line.parent_tool_use_id
+            if line.cwd and not embedded and place != (line.cwd, line.gitBranch, line.version):
+                place = (line.cwd, line.gitBranch, line.version)
+                version = self._name(line.version or line.claude_code_version)
+                found.rows.append(rows.Place("", 0, line.cwd, self._name(line.gitBranch), version))
+            said = reader(line, _uuid(line), _time(line))
+            if embedded:
+                said = _embed(said, line.agentId or line.agent_id, line.parent_tool_use_id, line.parentUuid)
+            found.rows += said
+        return found
+
+    def _name(self, name: str | None) -> str:
+        """A short string that comes again and again, such as a model's."""
+        safe = self._names.get(name)
+        if safe is None:
+            safe = self._redactor.mask(name or "")[:MAX_NAME_CHARS]
+            if len(self._names) < 2000 and len(name or "") <= MAX_NAME_CHARS:
+                self._names[name] = safe
+        return safe
+
+    def _text(self, text: str | None) -> str:
+        return safe_text(text, self._redactor) if text else ""
+
+    def _user(self, line: Line, uuid: str, at_ms: int) -> list[Row]:
+        content = line.message.content if isinstance(line.message, Message) else line.message
+        return user_rows(line, content, uuid, at_ms, self._redactor)
+
+    def _assistant(self, line: Line, uuid: str, at_ms: int) -> list[Row]:
+        message = line.message if isinstance(line.message, Message) else Message(content=line.message)
+        if line.isApiErrorMessage or message.model == "<synthetic>":
+            return self._synthetic(line, plain_text(message.content), uuid, at_ms)
+        usage, model, message_id = message.usage, self._name(message.model), (message.id or "")[:MAX_NAME_CHARS]
+        request_id = line.requestId or line.request_id or ""
+        request = request_id if len(request_id) >= UNIQUE_ID_CHARS else line.requestRef
+        reply = rows.Reply(
+            uuid,
+            at_ms,
+            f"{request} {message_id}" if request else "",
+            message_id,
+            line.requestRef or "",
+            line.apiBlockIndex == 0,
+            model,
+            self._name(message.stop_reason),
+            call_usage(usage),
+            usage is not None and usage.speed == "fast",
+            self._name(line.attributionSkill),
+        )
+        if usage is not None and usage.iterations:
+            reply.iterations = other_calls(usage, message.model or "")
+        if isinstance(message.content, str):
+            reply.text = self._text(message.content)
+            return [reply]
+        for block in message.content or ():
+            if block.type == "tool_use":
+                reply.tools += (tool_use(block, self._name(block.name), self._redactor),)
+            elif block.text:
+                reply.text += ("\n\n" if reply.text else "") + self._text(block.text)
+            elif block.thinking:
+                reply.thinking += ("\n\n" if reply.thinking else "") + self._text(block.thinking)
+        return [reply]
+
+    def _synthetic(self, line: Line, text: str, uuid: str, at_ms: int) -> list[Row]:
+        if not (line.isApiErrorMessage or line.error or text.startswith("API Error")):
+            return []
+        message = self._text(text).removeprefix("API Error: ")
+        status = line.apiErrorStatus or (int(message[:3]) if message[:3].isdecimal() else None)
+        kind = self._name(line.error) if isinstance(line.error, str) else ""
+        return [rows.ApiError(uuid, at_ms, _with_status(message, status), True, status, kind)]
+
+    def _system(self, line: Line, uuid: str, at_ms: int) -> list[Row]:
+        if line.subtype == "turn_duration":
+            return [rows.TurnEnded(uuid, at_ms)]
+        if line.subtype == "stop_hook_summary":
+            return [rows.StopHooksRan(uuid, at_ms, bool(line.hookErrors))]
+        if line.subtype == "compact_boundary":
+            about = line.compactMetadata
+            if about is None:
+                return [rows.Compacted(uuid, at_ms, "", None, None)]
+            return [rows.Compacted(uuid, at_ms, self._name(about.trigger), about.preTokens, about.postTokens)]
+        if line.subtype in ("api_error", "api_retry"):
+            status = line.error.get("status") if isinstance(line.error, dict) else None
+            status = status if isinstance(status, int) and 0 < status < 1000 else None
+            message = _with_status(self._text(_error_message(line.error)), status)
+            return [rows.ApiError(uuid, at_ms, message, False, status, attempt=line.retryAttempt)]
+        return []
+
+    def _attachment(self, line: Line, uuid: str, at_ms: int) -> list[Row]:
+        attachment = line.attachment
+        if attachment is None:
+            return []
+        if attachment.type == "queued_command":
+            return [queued_prompt(attachment, uuid, at_ms, self._redactor)]
+        if attachment.type != "model_call":
+            return []
+        if attachment.came is not None:
+            return [rows.SideReply(uuid, at_ms, self._name(str(attachment.source)), call_usage(attachment.came.usage))]
+        return [rows.SideRequest(uuid, at_ms, self._name(attachment.sent.model if attachment.sent else ""))]
+
+    def _progress(self, line: Line, _: str, at_ms: int) -> list[Row]:
+        if line.data is None or line.data.type != "agent_progress" or not line.parentToolUseID:
+            return []
+        inner = line.data.message
+        if not isinstance(inner, Line) or inner.type not in ("user", "assistant"):
+            return []
+        said = self._readers[inner.type](inner, _uuid(inner), _time(inner) or at_ms)
+        return _embed(said, line.data.agentId, line.parentToolUseID, None)
+
+    def _title(self, text: str | None, rank: int) -> list[Row]:
+        return [rows.Title("", 0, self._name(text), rank)] if text else []
+
+    def _bill(self, line: Line) -> rows.Bill:
+        totals = {self._name(model): total_usage(total) for model, total in (line.modelUsage or {}).items()}
+        return rows.Bill("", 0, line.startTime or 0, totals)
+
+    def _result(self, line: Line, uuid: str, at_ms: int) -> list[Row]:
+        if line.session_id is None:
+            return []
+        text = self._text(line.result) if isinstance(line.result, str) else ""
+        failure = (text or self._name(line.subtype)) if line.is_error else ""
+        bill = self._bill(line)
+        if not bill.totals and (usage := call_usage(_closing_usage(line))):
+            bill.totals = {"": usage}
+        return [rows.TurnEnded(uuid, at_ms, text, failure, line.duration_ms or 0), bill]
+
+
+def _closing_usage(line: Line) -> ApiUsage | None:
+    try:
+        return msgspec.json.decode(line.usage, type=ApiUsage)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _note_sessions(line: Line, found: Decoded) -> None:
+    own = line.sessionId
+    if own is None and line.session_id:
+        own, found.from_stream = line.session_id, True
+    if own:
+        found.sessions[own] = None
+        if line.type == "assistant" and not found.reply_session:
+            found.reply_session = own
+    if line.forkedFrom is not None:
+        found.sessions[line.forkedFrom.sessionId or ""], found.forked = None, True
+    if line.requestSessionId is not None and line.requestSessionId != own:
+        found.sessions[line.requestSessionId], found.forked = None, True
+
+
+def _embed(said: list[Row], agent_id: str | None, tool_use_id: str | None, parent: str | None) -> list[Row]:
+    return [rows.Embedded(row.uuid, 0, row, agent_id or "", tool_use_id or "", parent or "") for row in said]
+
+
+def _uuid(line: Line) -> str:
+    return (line.forkedFrom and line.forkedFrom.messageUuid) or line.uuid or f"{line.sessionId} {line.timestamp}"
+
+
+def _time(line: Line) -> int:
+    when = line.timestamp or line.written_at
+    if when is None or when.year < 2000:
+        return 0
+    at_ms = round(when.timestamp() * 1000) if when.year < 3000 else 0
+    return at_ms if at_ms in PLAUSIBLE_MS else 0
+
+
+def _error_message(error: Any) -> str:
+    while isinstance(error, dict):
+        error = (
+            error.get("formatted")
+            or error.get("message")
+            or error.get("error")
+            or error.get("cause")
+            or error.get("code")
+        )
+    return error if isinstance(error, str) else "The request failed"
+
+
+def _with_status(message: str, status: int | None) -> str:
+    return message if status is None or message.startswith(str(status)) else f"{status} {message}"

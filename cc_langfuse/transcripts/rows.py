@@ -1,0 +1,190 @@
+"""What a transcript says, in the same words for every version of Claude Code. All text is masked."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from cc_langfuse.model import Usage
+
+
+class Row(Struct, gc=False):
+    # For a row that a fork copied under a new uuid, the original's.
+    uuid: str
+    # Zero where the row has no time.
+    at_ms: int
+
+
+class Place(Row, gc=False):
+    """Where the rows that follow were written."""
+
+    cwd: str
+    branch: str
+    cli_version: str
+
+
+class Prompt(Row, gc=False):
+    """Something that can start a turn."""
+
+    text: str
+    # Who spoke: a person, a background task that ended, or another agent.
+    source: Literal["person", "task", "agent"] = "person"
+    # Otherwise it starts a turn only if the model answers it: a command can be local, a notice can go unheard.
+    certain: bool = True
+    # It was handed to the model inside a running turn.
+    queued: bool = False
+    task_id: str = ""
+    tool_use_id: str = ""
+
+
+class Context(Row, gc=False):
+    """Text that the model is given and nobody typed."""
+
+    text: str
+    # The output of a local command, or the summary that a compaction left.
+    role: Literal["", "command output", "summary"] = ""
+
+
+class Interrupt(Row, gc=False):
+    pass
+
+
+class Request(Row, gc=False):
+    """An attempt to call the model. `uuid` is what its reply's `request_ref` names."""
+
+    source: str
+
+
+class Brief(Struct, gc=False):
+    """What a call that can launch or continue a subagent asks for."""
+
+    prompt: str = ""
+    agent_type: str = ""
+    # The agent that it gives more work.
+    continues: str = ""
+
+
+class ToolUse(Struct, gc=False):
+    id: str
+    name: str
+    arguments: str
+    subject: str
+    brief: Brief | None
+
+
+class Iteration(Struct, gc=False):
+    """Another model call that is recorded only inside a response."""
+
+    index: int
+    kind: str
+    model: str
+    usage: Usage
+
+
+class Reply(Row, gc=False):
+    """One row of a model's response."""
+
+    # The same in every row and copy of one call, and in no other call; empty where only `uuid` can identify it.
+    key: str
+    message_id: str
+    request_ref: str
+    opens_call: bool
+    model: str
+    stop_reason: str
+    usage: Usage | None
+    fast: bool
+    skill: str
+    text: str = ""
+    thinking: str = ""
+    tools: tuple[ToolUse, ...] = ()
+    iterations: tuple[Iteration, ...] = ()
+
+
+class Started(Struct, gc=False):
+    """The work that a call set going, as its result tells it."""
+
+    agent_id: str
+    run_id: str
+    task_id: str
+    background: bool
+    # Of a subagent's last call.
+    usage: Usage | None
+
+
+class ToolResult(Row, gc=False):
+    tool_use_id: str
+    text: str
+    outcome: Literal["ok", "failed", "denied", "interrupted"]
+    started: Started | None
+
+
+class ToolBegan(Row, gc=False):
+    """The tool really began, after any approval."""
+
+    tool_use_id: str
+
+
+class ApiError(Row, gc=False):
+    message: str
+    fatal: bool
+    status: int | None = None
+    error: str = ""
+    attempt: int | None = None
+
+
+class TurnEnded(Row, gc=False):
+    # Only the output of `claude -p` gives these.
+    answer: str = ""
+    failure: str = ""
+    duration_ms: int = 0
+
+
+class StopHooksRan(Row, gc=False):
+    blocked: bool
+
+
+class Compacted(Row, gc=False):
+    trigger: str
+    pre_tokens: int | None
+    post_tokens: int | None
+
+
+class SideRequest(Row, gc=False):
+    model: str
+
+
+class SideReply(Row, gc=False):
+    """A model call outside any thread, such as a compaction."""
+
+    source: str
+    usage: Usage | None
+
+
+class Bill(Row, gc=False):
+    """Claude Code's running total, by model."""
+
+    # The totals of one count share this.
+    counted_since: float
+    totals: dict[str, Usage]
+
+
+class Title(Row, gc=False):
+    text: str
+    # A higher rank replaces a lower one: a summary, the model's title, the user's.
+    rank: int
+
+
+class ForkedAgent(Row, gc=False):
+    """The agent's rows open with a copy of the call that launched it."""
+
+
+class Embedded(Row, gc=False):
+    """A subagent's row inside another thread's file."""
+
+    row: Row
+    agent_id: str
+    # The call that launched the agent, if the row says. Such rows are a partial copy of the agent's own file.
+    tool_use_id: str
+    # With neither id, only the chain of parents tells whose row it is.
+    parent_uuid: str
