@@ -44,7 +44,7 @@ class PriceList:
     def _look_up(self, model: str, fast: bool, period: int) -> Tiers:
         written = model.strip().lower()
         plain = re.sub(r"\[\w+\]$", "", written)
-        undated = re.sub(r"[-@]\d{8}$", "", plain)
+        undated = re.sub(r"-\d{8}$|@\w+$", "", plain)
         if own := self._table.rates([written, plain, undated], fast):
             return ((-1, own),)
         if not plain or plain == "<synthetic>":

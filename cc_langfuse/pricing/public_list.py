@@ -11,24 +11,26 @@ from functools import lru_cache
 from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
 
-from cc_langfuse.pricing.rates import Rates, Tiers
+from cc_langfuse.pricing.rates import CLAUDE_WRITE_1H, Rates, Tiers
 
 _BEDROCK = re.compile(r"(?:^|[./])anthropic\.claude|^(?:us|eu|apac|global)\.|-v\d+:\d+$")
+# Ollama's ids, such as deepseek-r1:14b. The maker's API price says nothing about them.
+_LOCAL = re.compile(r"^ollama|:(?:latest|\d+(?:\.\d+)?b)")
 # OpenRouter's names for the makers whose bare model names the list does not know.
 _MAKERS = {"qwen": "qwen", "glm": "z-ai", "kimi": "moonshotai", "minimax": "minimax", "deepseek": "deepseek"}
 
 
 def tiers(model: str, fast: bool, at_ms: int) -> Tiers:
     """Empty if the list has no price."""
-    found = _find(model)
+    found = None if _LOCAL.search(model) else _find(model)
     if found is None:
         return ()
     prices = found.get_prices(datetime.fromtimestamp(at_ms / 1000, UTC), {"speed": "fast"} if fast else None)
-    if prices.input_mtok is None:
+    if prices.input_mtok is None and not model.endswith(":free"):
         return ()
     tiered = [price for price in vars(prices).values() if isinstance(price, TieredPrices)]
     starts = sorted({tier.start for price in tiered for tier in price.tiers}, reverse=True)
-    return tuple((start, _rates(prices, start + 1)) for start in (*starts, -1))
+    return tuple((start, _rates(prices, start + 1, "claude" in model)) for start in (*starts, -1))
 
 
 @lru_cache(maxsize=256)
@@ -49,15 +51,16 @@ def _readings(model: str) -> Iterator[tuple[str, str | None]]:
         yield bare.rpartition("anthropic.")[2], None
     elif "/" in model:
         yield model, "openrouter"
-    elif "@" in model:
+    # Vertex adds a version after @, and charges the maker's prices.
+    yield bare.partition("@")[0], None
+    if "@" in model:
         yield model, "google"
-    yield bare, None
     for family, maker in _MAKERS.items():
         if bare.startswith(family):
             yield f"{maker}/{bare}", "openrouter"
 
 
-def _rates(prices: ModelPrice, context: int) -> Rates:
+def _rates(prices: ModelPrice, context: int, claude: bool) -> Rates:
     def rate(price: Decimal | TieredPrices | None, otherwise: float) -> float:
         if isinstance(price, TieredPrices):
             return float(next((tier.price for tier in reversed(price.tiers) if context > tier.start), price.base))
@@ -66,11 +69,13 @@ def _rates(prices: ModelPrice, context: int) -> Rates:
     # As in the library, tokens without a price of their own cost what the wider kind does.
     plain = rate(prices.input_mtok, 0)
     write = rate(prices.cache_write_mtok, plain)
+    # Resellers' entries can lack Claude's one-hour rate, though they charge it.
+    write_1h = plain * CLAUDE_WRITE_1H if claude and write > plain else write
     return Rates(
         plain,
         rate(prices.output_mtok, 0),
         rate(prices.cache_read_mtok, plain),
         write,
-        rate(prices.cache_write_1h_mtok, write),
+        rate(prices.cache_write_1h_mtok, write_1h),
         rate(prices.web_searches_kcount, 0) / 1000,
     )

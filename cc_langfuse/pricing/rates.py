@@ -6,6 +6,10 @@ from msgspec import Struct
 
 from cc_langfuse.model import Cost, Usage
 
+# Anthropic's cache rates, as multiples of a model's input rate, and its price for one web search.
+CLAUDE_READ, CLAUDE_WRITE_5M, CLAUDE_WRITE_1H = 0.1, 1.25, 2.0
+CLAUDE_SEARCH = 0.01
+
 
 class Rates(Struct, frozen=True):
     """USD per million tokens, and per web search."""

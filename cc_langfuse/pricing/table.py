@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.pricing.rates import Rates
+from cc_langfuse.pricing.rates import CLAUDE_READ, CLAUDE_SEARCH, CLAUDE_WRITE_1H, CLAUDE_WRITE_5M, Rates
 
 _Price = Annotated[float, Meta(ge=0, le=1e6)]
 _EXAMPLE = (
@@ -30,19 +30,19 @@ class _Entry(Struct, forbid_unknown_fields=True):
     fast_multiplier: _Price = 1.0
 
     def rates(self, claude: bool, fast: bool) -> Rates:
-        # Anthropic's ratios hold for Claude. Elsewhere no discount is assumed, and no surcharge.
-        read, write_5m, write_1h, search = (0.1, 1.25, 2.0, 0.01) if claude and self.input else (1.0, 1.0, 1.0, 0.0)
-        factor = self.fast_multiplier if fast else 1.0
-        five_minutes = self.input * write_5m if self.cache_write_5m is None else self.cache_write_5m
-        one_hour = self.input * write_1h if claude else five_minutes
+        """Omitted rates follow Anthropic's for Claude. Elsewhere no discount is assumed, and no surcharge."""
+        read = _given(self.cache_read, self.input * (CLAUDE_READ if claude else 1))
+        write_5m = _given(self.cache_write_5m, self.input * (CLAUDE_WRITE_5M if claude else 1))
+        write_1h = _given(self.cache_write_1h, self.input * CLAUDE_WRITE_1H if claude else write_5m)
+        search = _given(self.web_search, CLAUDE_SEARCH if claude and self.input else 0)
+        factor = self.fast_multiplier if fast else 1
         return Rates(
-            self.input * factor,
-            self.output * factor,
-            (self.input * read if self.cache_read is None else self.cache_read) * factor,
-            five_minutes * factor,
-            (one_hour if self.cache_write_1h is None else self.cache_write_1h) * factor,
-            search if self.web_search is None else self.web_search,
+            self.input * factor, self.output * factor, read * factor, write_5m * factor, write_1h * factor, search
         )
+
+
+def _given(price: float | None, otherwise: float) -> float:
+    return otherwise if price is None else price
 
 
 class PriceTable:

@@ -1,194 +1,152 @@
-"""Values that are secret because of the name they are given, in any syntax: env, YAML, JSON, code, flags, XML."""
+"""Values that are secret because of the name they are given: in env, YAML, JSON, code, XML, flags and prose."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from cc_langfuse.redaction.names import CHINESE, STEMS, Secrecy, secrecy
-from cc_langfuse.redaction.rule import MASK, QUOTE, Match, Rule, Span
-from cc_langfuse.redaction.values import is_literal, looks_random
+from msgspec import Struct
 
-_NAME = rf"(?i:{STEMS})[\w-]*"
+from cc_langfuse.redaction.literals import Syntax, secret_at
+from cc_langfuse.redaction.names import EAST_ASIAN, ENDING, Secrecy, secrecy
+from cc_langfuse.redaction.rule import QUOTE, Match, Rule, Span
+from cc_langfuse.redaction.values import is_secret
+
 _SPACE = r"[ \t]*"
-_LINE_BREAK = r"(?:\s|\\+[nr])"
 _TYPE = r"(?::[ \t]*&?(?:'static )?(?i:str|string|bytes|secretstr|final|optional)[\w\[\]|? ]{0,16}| string )"
-_ASSIGNS = rf"{QUOTE}?\]?(?:\*\*)?{_TYPE}?{_SPACE}(?:[:?]?=|=>|:|\xef\xbc\x9a)(?:\*\* )?{_SPACE}"
+_OPERATOR = "(?:=>|[:?]?=|:|：)"
+# Few words that follow "key" or "token" in prose have a digit or three capitals.
+_NO_WORD = rf"{QUOTE}?[\w+/=.!@#$%^&*~-]*(?:\d|[A-Z][a-z]*[A-Z][a-z]*[A-Z])"
 
-# Each pattern ends where the value begins. Its name is read back from the text, as the stem is only part of it.
-_HEADS = (
-    rf"{_NAME}{_ASSIGNS}",
-    # A value on the next line, where a formatter or a YAML block put it.
-    rf"{_NAME}{QUOTE}?(?::[ ]*[|>]-?|{_SPACE}=[ ]*\(|{_SPACE}[:=])\r?\n[ \t]+",
-    # name: X / value: Y, as in Kubernetes, and name="X" value="Y", as in XML.
-    rf"{_NAME}{QUOTE}?,?{_LINE_BREAK}+{QUOTE}?(?i:value|default){QUOTE}?{_SPACE}[:=]{_SPACE}",
-    # setenv("X", "Y"), define('X', 'Y')
-    rf"{_NAME}{QUOTE},[ ]*",
-    # <password>Y</password>
-    rf"{_NAME}>(?:<!\[CDATA\[)?",
-    # --password Y, ENV X Y, "the password is Y"
-    rf"{_NAME}(?: is:?)?[ \t]+",
+_NAME_BACKWARDS = re.compile(rb"(?i)[\w.-]*(?: (?:ipa|terces|ssecca|etavirp|esnecil|htua|tob)\b)?")
+_NAME_ONWARDS = re.compile(rb"[\w-]{0,64}")
+_STATEMENT = re.compile(rb"(?:\b(?:const|let|var|val|final|[Ss]tring|auto) |[(,{] ?)\Z")
+# Plain words that follow a flag where it is being talked about.
+_ABOUT_A_FLAG = re.compile(
+    rb"-|(?:options?|flags?|arguments?|parameters?|and|for|was|with|when|the|instead|can|will)\b"
 )
 
-_NAME_BEFORE = re.compile(rb"[\w.-]{0,64}")
-_NAME_REST = re.compile(rb"[\w-]{0,64}")
-_OPENING = re.compile(rb"""(?:[bruf@]|SecretStr\(|\[\]byte\()?(\\{0,7}["'`]|&quot;|\xe2\x80\x9c)""")
-# Stops at white space, quotes, escaped line ends, CJK text, closing tags, and the next parameter of a list.
-_BARE = rb"""(?:[^\s"'`\\<&;,\x80-\xff]|[\xc2-\xdf][\x80-\xbf]|\\(?![\\nr"'])|<(?![/a-z])|[&;,](?=[^\s"'])(?![\w. -]{1,40}[=:]))"""
-_BARE_START = re.compile(_BARE + rb"{1,200}")
-_BARE_REST = re.compile(_BARE + rb"*+")
-_QUOTED_LIMIT = 8192
 
-_EXPRESSION = re.compile(
-    rb"[-!*&@$:(\[{]*[A-Za-z_][\w$]*(?:(?:\??\.|::|->)[A-Za-z_$][\w$]*)*(?:[(\[<].*|[!?:)\]}]*)|[(\[{=>|/].*"
-)
-_IDENTIFIER = re.compile(rb"[A-Za-z_$][\w$]*")
-_WORDS = re.compile(rb"[A-Za-z_ .:/-]+")
-_HASH_OR_ID = re.compile(rb"[0-9a-fA-F-]+|[a-z]+_01[A-Za-z0-9]{22}|sha\d+[:-].*")
-_NUMBER = re.compile(rb"[\d.,_-]+[a-zA-Z%]{0,2}")
-_MESSAGE = re.compile(
-    rb"[A-Z\x80-\xff].* .*|.*(?i:password|secret|token|key).* .*|.* .*(?i:password|secret|token|key).*"
-)
-_LINE_END = re.compile(rb"""[ \t]*(?:[\r\n#"']|\\+[nr"]|\Z)""")
-_DECLARED = re.compile(rb"(?:\b(?:const|let|var|val|final|String|string|auto)\s|[(,] ?)\Z")
-_VARIABLE_WORDS = re.compile(rb"(?i)pass|pwd|secret|key|token|cred|input|value|text|string|hash|config|param|arg")
+class _Site(Struct, frozen=True):
+    """A name, what ties it to its value, and a little of the text on either side."""
+
+    before: bytes
+    name: bytes
+    link: bytes
+    after: bytes
+    says: Secrecy
 
 
-def is_secret(name_says: Secrecy, value: bytes) -> bool:
-    """Whether a string literal with such a name is a secret."""
-    value = value[:200]
-    if not name_says or len(value) < 3 or value.startswith(MASK.encode()) or not is_literal(value):
-        return False
-    if name_says is Secrecy.CERTAIN:
-        names_a_variable = value.isupper() and b"_" in value and not looks_random(value)
-        return not (names_a_variable or _MESSAGE.fullmatch(value) or value[0] >= 0xE0)
-    if b" " in value or not value.isascii() or _NUMBER.fullmatch(value):
-        return False
-    if name_says is Secrecy.LIKELY:
-        return looks_random(value)
-    return len(value) >= 20 and looks_random(value) and not _HASH_OR_ID.fullmatch(value)
+_Reading = tuple[Secrecy, Syntax]
+_NOTHING = Secrecy.NONE, Syntax.CODE
 
 
-def _quoted_value(text: bytes, opening: re.Match[bytes]) -> Span:
-    quote, start = opening[1], opening.end()
-    closing = b"\xe2\x80\x9d" if quote[0] > 0x7F else quote
-    end = text.find(closing, start, start + _QUOTED_LIMIT)
-    while end > start and text[end - 1] == 0x5C and text[end - 2] != 0x5C:
-        end = text.find(closing, end + 1, start + _QUOTED_LIMIT)
-    if end < 0 or text.find(b"\n", start, end) >= 0:
-        # Cut off, or the quote closed some other string.
-        bare = _BARE_REST.match(text, start)
-        return start, bare.end() if bare and looks_random(bare[0][:200]) else start
-    return start, end
+def _assigned(site: _Site) -> _Reading:
+    in_code = _STATEMENT.search(site.before) or site.name.startswith((b"self.", b"this."))
+    if site.link == b"=":
+        if site.before.endswith((b"?", b"&", b"&amp;")):
+            return max(site.says, Secrecy.LIKELY), Syntax.SHELL
+        keyword_argument = in_code or b"." in site.name or site.before.endswith(b"  ")
+        if site.name.isupper() or site.name.startswith(b"-") or not keyword_argument:
+            # Pwd is a password in a connection string; PWD is the shell's folder.
+            return Secrecy.CERTAIN if site.name == b"Pwd" else site.says, Syntax.SHELL
+    elif site.name == b"PASS" or site.after.startswith((b":", b"=")) or site.before.endswith((b"? ", b'? "', b"? '")):
+        # A test's result, a path in Rust or C++, a comparison, or the middle of a ternary.
+        return _NOTHING
+    indented_statement = b" =" in site.link and site.before.endswith(b" ")
+    return site.says, Syntax.CODE if in_code or indented_statement else Syntax.SETTINGS
 
 
-def _is_code(value: bytes, in_settings: bool) -> bool:
-    """Whether an unquoted value is an expression. `in_settings` where the line reads like one of a settings file."""
-    if not _EXPRESSION.fullmatch(value):
-        return False
-    if not _IDENTIFIER.fullmatch(value):
-        first = _IDENTIFIER.search(value)
-        plain = value.rstrip(b"!?")
-        if _IDENTIFIER.fullmatch(plain) and any(byte in b"0123456789" for byte in plain):
-            return False
-        return not (first and len(first[0]) >= 6 and looks_random(first[0])) and not (
-            value[:1] == b"/" and looks_random(value)
-        )
-    if looks_random(value):
-        return False
-    if _WORDS.fullmatch(value):
-        return not (in_settings and value.isalpha() and value.islower() and len(value) >= 6)
-    return b"_" in value and bool(_VARIABLE_WORDS.search(value))
+def _on_next_line(site: _Site) -> _Reading:
+    if b"|" in site.link or b">" in site.link:
+        return site.says, Syntax.SETTINGS
+    quoted = site.after.startswith((b'"', b"'")) and not site.after.startswith((b'"""', b"'''"))
+    return (site.says, Syntax.CODE) if quoted else _NOTHING
 
 
-def _bare_value(text: bytes, name_start: int, name: bytes, link: bytes, start: int, says: Secrecy) -> Span | None:
-    found = _BARE_START.match(text, start)
-    if not found:
-        return None
-    value = found[0]
-    if not any(opener in value for opener in (b"(", b"[", b"{")):
-        value = value.rstrip(b")]}>").removesuffix(b".") if len(value) < 200 else value
-    end = start + len(value)
-    before = text[max(0, name_start - 8) : name_start]
-    # Nothing but a literal can follow FOO=, --foo, ?foo= or ;Foo=, nor stand in <foo></foo>.
-    literal = (
-        name.startswith(b"-")
-        or (link == b"=" and (name.isupper() or before.endswith((b"?", b"&", b";", b":"))))
-        or link.startswith(b">")
-    )
-    if literal and text[end : end + 1] != b"," and not (b"(" in value or b"[" in value or b"env." in value):
-        code = False
-    else:
-        alone = bool(_LINE_END.match(text, end)) and not _DECLARED.search(before)
-        in_settings = alone and not name.startswith((b"self.", b"this.")) and (b":" in link or link == b"=")
-        code = _is_code(value, in_settings)
-    if code or not is_secret(says, value) or (_NUMBER.fullmatch(value) and len(value) < 4):
-        return None
-    rest = _BARE_REST.match(text, end) if len(value) >= 200 else None
-    return start, rest.end() if rest else end
+def _named_beside(site: _Site) -> _Reading:
+    return site.says, Syntax.SETTINGS
 
 
-def _weigh(text: bytes, name_start: int, name: bytes, link: bytes, start: int) -> Secrecy:
-    """What the name says, given how loosely it is tied to the value."""
-    says = secrecy(name.decode())
+def _next_argument(site: _Site) -> _Reading:
+    if site.name.startswith(b"--"):
+        return _NOTHING if site.after[1:2] == b"-" else (site.says, Syntax.CODE)
+    if not site.before.endswith((b'("', b"('")):
+        return _NOTHING
+    sets_it = re.search(rb"(?i)(?:env|environ\.get|set\w*|put|define|add\w*|header)\(.\Z", site.before)
+    return site.says if sets_it else min(site.says, Secrecy.POSSIBLE), Syntax.CODE
+
+
+def _after_flag(site: _Site) -> _Reading:
+    return _NOTHING if _ABOUT_A_FLAG.match(site.after) else (site.says, Syntax.SHELL)
+
+
+def _in_prose(site: _Site) -> _Reading:
+    if site.says is Secrecy.CERTAIN or site.link.strip():
+        return min(site.says, Secrecy.LIKELY), Syntax.CODE
+    return min(site.says, Secrecy.POSSIBLE), Syntax.CODE
+
+
+def _rule(link: str, read: Callable[[_Site], _Reading], *, lead: str = "", value: str = "") -> Rule:
+    """`link` leads from a name to its value. `lead` must stand before the name's ending, and `value` after the link."""
+
+    def secrets(text: bytes, heads: Iterable[Match]) -> Iterator[Span]:
+        done = 0
+        for head in heads:
+            ending, start = head.span(1) if lead else head.span()
+            if ending >= done and (site := _site(text, ending, start)):
+                says, syntax = read(site)
+                if says and (span := secret_at(text, start, says, syntax)):
+                    done = span[1]
+                    yield span
+
+    pattern = f"{lead}({ENDING}{link})" if lead else ENDING + link
+    return Rule(pattern, secrets, pattern + value)
+
+
+def _site(text: bytes, ending: int, value_start: int) -> _Site | None:
+    backwards = _NAME_BACKWARDS.match(text[max(0, ending - 64) : ending][::-1])
+    onwards = _NAME_ONWARDS.match(text, ending)
+    assert backwards
+    assert onwards
+    start, end = ending - backwards.end(), onwards.end()
+    if start < ending and text[max(0, start - 1) : start + 1] in (b"\\n", b"\\r", b"\\t"):
+        start += 1
+    says = secrecy(text[start:end].decode())
     if not says:
-        return says
-    before = text[max(0, name_start - 4) : name_start]
-    if link.startswith(b">"):
-        return says if before.endswith((b"<", b":")) else Secrecy.NONE
-    if link.isspace() and (name.startswith(b"--") or before in (b"ENV ", b"set ", b"etx ")):
-        return says if text[start : start + 1] != b"-" and len(link) == 1 else Secrecy.NONE
-    if link.strip() in (b"", b"is", b"is:") or link.rstrip().endswith(b",") or b"\n" in link.rstrip(b" \t")[-1:]:
-        return min(says, Secrecy.LIKELY) if says is Secrecy.CERTAIN else min(says, Secrecy.POSSIBLE)
-    if before.endswith((b"?", b"&")) and link == b"=":
-        return max(says, Secrecy.LIKELY)
-    if says is Secrecy.LIKELY and name.isupper() and name.endswith(b"_TOKEN"):
-        return Secrecy.CERTAIN
-    return says
+        return None
+    before, after = text[max(0, start - 16) : start], text[value_start : value_start + 16]
+    return _Site(before, text[start:end], text[end:value_start], after, says)
 
 
-def _named_values(text: bytes, heads: Iterable[Match]) -> Iterator[Span]:
+def _in_element(_: bytes, elements: Iterable[Match]) -> Iterator[Span]:
+    return (found.span(2) for found in elements if is_secret(secrecy(found.group(1)[-64:].decode()), found.group(2)))
+
+
+def _after_east_asian_name(text: bytes, heads: Iterable[Match]) -> Iterator[Span]:
     done = 0
     for head in heads:
-        stem, start = head.span()
-        if stem < done:
-            continue
-        lead = _NAME_BEFORE.match(text[max(0, stem - 64) : stem][::-1])
-        rest = _NAME_REST.match(text, stem)
-        assert lead
-        assert rest
-        name_start = stem - lead.end()
-        if text[name_start - 1 : name_start] == b"\\" and text[name_start] in b"nrt" and name_start < stem:
-            name_start += 1
-        name, link = text[name_start : rest.end()], text[rest.end() : start]
-        says = _weigh(text, name_start, name, link, start)
-        if says and (span := _value(text, name_start, name, link, start, says)):
+        start = head.span()[1]
+        if start >= done and (span := secret_at(text, start, Secrecy.CERTAIN, Syntax.SHELL)):
             done = span[1]
             yield span
 
-
-def _value(text: bytes, name_start: int, name: bytes, link: bytes, start: int, says: Secrecy) -> Span | None:
-    if opening := _OPENING.match(text, start):
-        start, end = _quoted_value(text, opening)
-        return (start, end) if is_secret(says, text[start:end]) else None
-    return _bare_value(text, name_start, name, link, start, says)
-
-
-def _after_chinese_name(text: bytes, heads: Iterable[Match]) -> Iterator[Span]:
-    done = 0
-    for head in heads:
-        stem, start = head.span()
-        if stem >= done and (span := _value(text, stem, b"-", b"=", start, Secrecy.CERTAIN)):
-            done = span[1]
-            yield span
-
-
-_CHINESE_HEAD = rf"(?:{CHINESE}){QUOTE}?{_SPACE}(?:(?:是|为|為|は){_SPACE}(?::|：)?|[:=]|：){_SPACE}"
-_SOME_VALUE = r"""[^\s,;)]{3}"""
-_LONG_VALUE = rf"""{QUOTE}?[\w+/=.!@#$%^&*-]{{8}}"""
 
 RULES = (
-    Rule(_HEADS[0], _named_values),
-    *(Rule(head, _named_values) for head in _HEADS[1:]),
-    Rule(_CHINESE_HEAD, _after_chinese_name),
+    _rule(
+        rf"{QUOTE}?\]?(?:\*\*| \[[\w*]*\])?{_TYPE}?{_SPACE}{_OPERATOR}(?:\*\* )?{_SPACE}",
+        _assigned,
+        value=r"\S",
+    ),
+    _rule(rf"{QUOTE}?(?:: *[|>]-?|{_SPACE}= *\(|{_SPACE}[:=])\r?\n[ \t]+", _on_next_line),
+    # name: X above value: Y, as in Kubernetes; key="X" value="Y", as in XML.
+    _rule(rf"{QUOTE}?,?(?:\s|\\+[nr]|\d+(?:\t|→))+{QUOTE}?(?i:value){QUOTE}?{_SPACE}[:=]{_SPACE}", _named_beside),
+    _rule(rf"{QUOTE}, *", _next_argument, value=QUOTE),
+    Rule(rf"<([\w:.-]*{ENDING})(?: [^<>]*)?>(?:<!\[CDATA\[)?([^<\n]+?)(?:\]\]>)?</", _in_element, rf"{ENDING}>"),
+    _rule(" ", _after_flag, lead=r"(?:--|ENV |setx |setenv |set -[gUx]+ )[\w-]*?"),
+    _rule(rf"{QUOTE}?(?:(?: is:?| to| *\|)?[ \t]+| ?(?:是|为) ?)", _in_prose, value=_NO_WORD),
+    Rule(
+        rf"(?:{EAST_ASIAN}){QUOTE}?{_SPACE}(?:(?:是|改?为|改?為|改成|は){_SPACE}{_OPERATOR}?|{_OPERATOR}){_SPACE}",
+        _after_east_asian_name,
+    ),
 )

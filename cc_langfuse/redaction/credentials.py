@@ -1,95 +1,129 @@
-"""Credentials that are known by their place: in a URL, a header, or a program's arguments."""
+"""Credentials that are known by their place: in a URL, a header, a statement, or a program's arguments."""
 
 from __future__ import annotations
 
 import binascii
+import re
 from base64 import b64decode
 
 from cc_langfuse.redaction.rule import QUOTE, START, Rule, captured
-from cc_langfuse.redaction.values import is_generated, is_literal, looks_random
+from cc_langfuse.redaction.values import JUDGED, is_generated, is_literal, looks_random
 
+_SLASHES = r":\\?/\\?/"
 _ARGUMENT = r"""("[^"\n]+"|'[^'\n]+'|[^\s"'`\\;|)-][^\s"'`\\;|)]*)"""
-_SAME_COMMAND = r"(?:[ \t](?:[^\n|;&]|\\\n)*?)?[ \t]"
+# Up to a later argument of the same command.
+_FURTHER_ON = r"""(?:[ \t](?:[^\n|;&"']|"[^"\n]*"|'[^'\n]*'|\\\r?\n|&\w)*?)?[ \t]"""
 _HEADER_IS = rf"{QUOTE}?\]?[ \t]*(?:[:=,]|=>)[ \t]*{QUOTE}?"
 _CREDENTIAL = r"[\w.~+/=:|%-]"
+_COOKIE = r"""[\w.-]+=[^\s"'`\\;]*"""
+_NUMBERED_LINE = r"\s+(?:\d+(?:\t|→)\s*)?"
+# After -p: a port mapping, or the rest of one of find's options.
+_OTHER_USE = re.compile(rb"[\d.]+:[\d:]+|rint0?|ath|rune|erm")
 
 
 def _is_argument(value: bytes) -> bool:
-    return is_literal(value.strip(b"\"'"))
+    return is_literal(value.strip(b"\"'")) and not _OTHER_USE.fullmatch(value)
+
+
+def _is_url_password(value: bytes) -> bool:
+    return is_literal(value) and not re.match(rb"\d{1,5}[?#,]", value)
 
 
 def _is_credential(value: bytes) -> bool:
     """After an authentication scheme, anything but a word or a placeholder."""
-    return is_literal(value) and (looks_random(value) or any(byte in b"0123456789=" for byte in value))
+    return is_literal(value) and (looks_random(value) or bool(re.search(rb"[0-9]", value[:JUDGED])))
 
 
 def _is_basic_login(value: bytes) -> bool:
     try:
-        login = b64decode(value[:200], validate=True)
+        login = b64decode(value[:JUDGED], validate=True)
     except binascii.Error:
         return False
     return b":" in login and login.isascii() and login.decode().isprintable()
 
 
 def _has_session_cookie(cookies: bytes) -> bool:
-    values = [cookie.partition(b"=")[2].strip() for cookie in cookies[:4096].split(b";")]
+    values = (cookie.partition(b"=")[2] for cookie in cookies.split(b";"))
     return any(len(value) >= 6 and _is_credential(value) for value in values)
 
 
-def _option(program: str, option: str) -> Rule:
+def _option(program: str, option: str, argument: str = _ARGUMENT) -> Rule:
     """A short option that means a password only to certain programs."""
-    return Rule(
-        rf"{START}(?:{program}){_SAME_COMMAND}{option}{_ARGUMENT}", captured(_is_argument), rf"(?:{program})[ \t]"
-    )
+    pattern = f"{START}(?:{program}){_FURTHER_ON}{option}{argument}"
+    return Rule(pattern, captured(_is_argument), rf"{START}(?:{program})[ \t]")
 
 
-RULES = (
-    # The password runs to the last @, since people do not escape it.
-    Rule(r"""://[^\s:/?#"'`<>]*:([^\s/"'`<>]+|[A-Za-z][^\s@"'`<>:]*)@[\w\[$%{/-]""", captured(is_literal)),
-    Rule(r"://([\w.~%-]{16,})(?::|:x-oauth-basic)?@[\w-]", captured(is_generated)),
-    # Go's MySQL driver, and Oracle's.
+_IN_URLS = (
+    # People do not escape passwords, so one runs to the last @, or holds a slash where it cannot be a port.
+    Rule(
+        rf"""{_SLASHES}[^\s:/?#"'`<>\[]*:([^\s/"'`<>]+|\d*[A-Za-z+][^\s@"'`<>:]*)@(?:[^s\s]|s[^h]|sh[^a]|sha\D)""",
+        captured(_is_url_password),
+    ),
+    Rule(rf"{_SLASHES}([\w.~%-]{{16,}})(?::|:x-oauth-basic)?@[\w-]", captured(is_generated)),
+    # The forms of Go's MySQL driver, and of Oracle.
     Rule(r"""\w:([^\s:"'`]+)@(?:tcp|unix)\(""", captured(is_literal), r"@(?:tcp|unix)\("),
     Rule(r"""(?:jdbc:oracle:\w+:|sqlplus )\w+/([^\s@"'`]+)@""", captured(is_literal)),
     Rule(
-        r"[?&;](?i:sig|signature|x-amz-signature|x-goog-signature|code|sid)=([\w%+/=.~-]{16,})", captured(is_generated)
+        r"[?&;](?i:sig|sign|(?:x-amz-|x-goog-)?signature|code|sid|appid|ak)=([\w%+/=.~-]{16,})",
+        captured(is_generated),
     ),
+)
+
+_IN_HEADERS = (
     Rule(rf"(?i:authorization){_HEADER_IS}(?:[A-Za-z-]{{3,12}} +)?({_CREDENTIAL}{{6,}})", captured(_is_credential)),
     Rule(rf"(?:[Bb]earer|BEARER)(?: +|%20)({_CREDENTIAL}{{12,}})", captured(is_generated)),
     Rule(r"Basic +([A-Za-z0-9+/]{6,}={0,2})", captured(_is_basic_login)),
     Rule(
-        rf"""(?:(?i:cookie){_HEADER_IS}|(?:--cookie| -b) {QUOTE}?)([\w.-]+=[^\s"'`\\;]*(?:; ?[\w.-]+=[^\s"'`\\;]*)*)""",
+        rf"(?:(?i:cookie){_HEADER_IS}|(?:--cookie| -b) {QUOTE}?)({_COOKIE}(?:; ?{_COOKIE})*)",
         captured(_has_session_cookie),
     ),
-    Rule(
-        rf"""{START}(?:curl|wget|http|xh){_SAME_COMMAND}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =]|-a |--auth[ =])"""
-        rf"""{QUOTE}?[^\s:"']*:([^\s"'`\\]+)""",
-        captured(is_literal),
-        r"(?:curl|wget|http|xh)[ \t]",
-    ),
-    _option(r"mysql(?:dump|admin|import|sh)?|mariadb(?:-dump)?|7z[az]?|unrar", "-p"),
-    _option(r"sshpass", "-p ?"),
-    _option(r"(?:docker|podman|nerdctl|az|oc|cf|registry) login|mongo(?:sh|dump|restore|export|import)?", "-p "),
-    _option(r"redis-cli|valkey-cli", "(?:-a|AUTH|auth) "),
-    _option(r"sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|unzip|zip", "-P "),
-    _option(r"ldap(?:search|add|modify|delete|whoami)|add-generic-password", "-w "),
-    _option(r"htpasswd -\w*b\w*", r"\S+ \S+ "),
+)
+
+_IN_COMMANDS = (
+    _option("curl", "(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])", rf"""{QUOTE}?[^\s:"'+]*:([^\s"'`\\]+)"""),
+    _option("curl", "(?:-u ?|--user[ =])", rf"""{QUOTE}?([\w-]{{20,}}):[\s"']"""),
+    _option("mysql(?:dump|admin|import|sh)?|mariadb(?:-dump)?|7z[az]?|unrar", "-p"),
+    Rule(rf"sshpass -p ?{_ARGUMENT}", captured(_is_argument)),
+    _option("(?:docker|podman|nerdctl|az|oc|cf|registry) login|mongo(?:sh|dump|restore|export|import)?", "-p "),
+    _option("redis-cli|valkey-cli", "(?:-a|AUTH|auth) "),
+    _option("sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|unzip|zip", "-P "),
+    _option("ldap(?:search|add|modify|delete|whoami)|add-generic-password", "-w "),
+    _option(r"(?:gh|fly|flyctl|wrangler) secrets? (?:set|put)", "(?:-b|--body) "),
+    Rule(rf"htpasswd -[a-zA-Z]*b[a-zA-Z]* \S+ \S+ {_ARGUMENT}", captured(_is_argument)),
     Rule(
         rf"(?:-pass(?:in|out|word)? pass:|-(?:store|key)pass |requirepass |masterauth ){_ARGUMENT}",
         captured(_is_argument),
     ),
     Rule(
-        rf"""(?:echo|printf) (?:-n )?{_ARGUMENT} *\| *(?:sudo -S|[^\n|]*--password-stdin)""",
+        rf"(?:echo|printf) (?:-n )?{_ARGUMENT} *\| *(?:sudo -S|chpasswd|[^\n|]*--(?:password-stdin|with-token))",
         captured(_is_argument),
-        r"sudo -S|--password-stdin",
+        "sudo -S|chpasswd|--password-stdin|--with-token",
     ),
-    # .netrc, and SQL.
-    Rule(r"""\blogin[ \t]+\S+\s+(?:\d+(?:\t|\xe2\x86\x92)\s*)?password[ \t]+([^\s"'`\\]+)""", captured(is_literal)),
+)
+
+_IN_FILES = (
+    # .netrc and .pgpass
+    Rule(
+        rf"""machine[ \t]+\S+{_NUMBERED_LINE}(?:login[ \t]+\S+{_NUMBERED_LINE})?password[ \t]+([^\s"'`\\]+)""",
+        captured(lambda value: is_literal(value) and (len(value) > 3 or not value.isalpha())),
+    ),
+    Rule(r"""[\w*]:(?:5432|6432):[\w*-]+:[\w.*-]+:([^\s"'`\\]+)""", captured(is_literal), ":[56]432:"),
+    # SQL
     Rule(
         r"(?:(?i:identified (?:with \w+ )?by|(?:with|login|encrypted) password)|PASSWORD) '([^'\n]+)'",
         captured(is_literal),
     ),
+    # A user and a password as two arguments.
     Rule(
-        r"""(?i:(?:basic_?auth|auth ?= ?|\.login|credentials?)\()["'][^"'\n]+["'], ?["']([^"'\n]+)["']""",
+        r"""(?i:basic_?auth|auth ?= ?|\.login|credentials?)\(["'][^"'\n]+["'], ?["']([^"'\n]+)["']""",
         captured(is_literal),
     ),
+    # A wallet's recovery words.
+    Rule(
+        rf"(?i:mnemonic|(?:seed|recovery)[ _-]?phrase){_HEADER_IS}((?:[a-z]{{3,8}} ){{11,23}}[a-z]{{3,8}})",
+        captured(is_literal),
+        "(?i:mnemonic|(?:seed|recovery)[ _-]?phrase)",
+    ),
 )
+
+RULES = (*_IN_URLS, *_IN_HEADERS, *_IN_COMMANDS, *_IN_FILES)

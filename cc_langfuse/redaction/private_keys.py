@@ -10,7 +10,7 @@ from cc_langfuse.redaction.values import looks_random
 
 _LABEL = "[A-Z0-9 ]{0,30}(?:PRIVATE KEY|SECRET KEY|OpenVPN Static key)[A-Z0-9 ]{0,8}"
 _LINE = re.compile(rb"[A-Za-z0-9+/]{16,}={0,2}")
-_SHORT_LAST_LINE = re.compile(rb"(?:\s|\\+[nr])+(?:\d+(?:\t|\xe2\x86\x92))?[A-Za-z0-9+/]{1,15}(?:=+|\Z)")
+_SHORT_LAST_LINE = re.compile(rb"(?:[\r\n]|\\+[nr])+ *(?:\d+(?:\t|\xe2\x86\x92))?[A-Za-z0-9+/]{1,15}(?:=+|\Z)")
 _END = re.compile(rb"-{3,5} ?END |Private-MAC|" + re.escape(MASK.encode()))
 # How far the next line of a key can be: past headers, indentation, or a file name that grep put in front.
 _GAP = 240
@@ -75,6 +75,6 @@ _FIRST_BYTES = (
 
 RULES = (
     Rule(rf"BEGIN {_LABEL}-{{3,5}}|Private-Lines: \d+", _after_opening),
-    Rule(f"(?:{'|'.join(_FIRST_BYTES)})[A-Za-z0-9+/]{{16}}", _from_first_bytes),
+    Rule(f"(?:{'|'.join(_FIRST_BYTES)})[A-Za-z0-9+/]{{16,}}", _from_first_bytes),
     Rule(rf"((?:[A-Za-z0-9+/]{{40,}}{_BREAK})*[A-Za-z0-9+/=]{{4,}}){_BREAK}{_CLOSING}", _before_closing, _CLOSING),
 )

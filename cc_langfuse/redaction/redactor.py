@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ import re2
 from cc_langfuse.errors import UserError
 from cc_langfuse.redaction import assignments, credentials, private_keys, tokens
 from cc_langfuse.redaction.json_values import Json, rewrite
-from cc_langfuse.redaction.names import Secrecy, secrecy
-from cc_langfuse.redaction.rule import MASK, Span, byte_options, compiled
+from cc_langfuse.redaction.names import secrecy
+from cc_langfuse.redaction.rule import MASK, Span, compiled, options, pattern_set
+from cc_langfuse.redaction.values import is_secret
 
 _RULES = (*tokens.RULES, *private_keys.RULES, *credentials.RULES, *assignments.RULES)
 _MASK = MASK.encode()
@@ -25,6 +26,8 @@ _COLOUR = r"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033|\\e)\[[0-9;]{0,40}[mK]"
 _COLOURED = len(_RULES)
 # Masking one secret can uncover the edge of another; in practice the second round finds nothing.
 _MOST_ROUNDS = 8
+# In {"name": "DB_PASSWORD", "value": ...} the name is a value itself.
+_LABELS = ("name", "Name", "key", "Key")
 
 
 class Redactor:
@@ -34,6 +37,9 @@ class Redactor:
         self._enabled = enabled
         self._patterns = tuple(patterns)
         self._own = [_compile_own(number, pattern) for number, pattern in enumerate(patterns, 1)]
+        self._own_first_pass: Any = _own_first_pass(patterns) if patterns else None
+        # The same few keys come with every tool call.
+        self._read_key = lru_cache(maxsize=512)(lambda key: (self.mask(key), self._name_in(key)))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -45,51 +51,64 @@ class Redactor:
         return digest.hexdigest()[:8]
 
     def mask(self, text: str) -> str:
-        """The same object if there is nothing to mask. `text` must be valid Unicode."""
-        if not text:
-            return text
-        original = data = text.encode()
-        for _ in range(_MOST_ROUNDS):
-            suspects = _first_pass().Match(data) if self._enabled else None
-            if not (suspects or self._own):
-                break
-            spans = [*_built_in_secrets(data, suspects or ()), *self._own_secrets(data)]
-            masked = _replace(data, spans) if spans else data
-            if masked == data:
-                break
-            data = masked
-        return text if data is original else data.decode(errors="replace")
+        """The same object if there is nothing to mask."""
+        original = data = text.encode("utf-8", "replace")
+        rounds = 0
+        while data and (spans := self._secrets(data)) and rounds < _MOST_ROUNDS:
+            data = _replace(data, spans)
+            rounds += 1
+        return text if data == original else data.decode(errors="replace")
 
     def mask_json(self, json_text: str) -> str:
         """Masks inside keys and strings, and whole values under a secret's name."""
         return rewrite(json_text, self._mask_value) if self._enabled or self._own else json_text
 
-    def _mask_value(self, value: Json, says: Secrecy = Secrecy.NONE) -> Json:
+    def _secrets(self, data: bytes) -> list[Span]:
+        suspects = _first_pass().Match(data) if self._enabled else None
+        spans = list(_built_in_secrets(data, suspects)) if suspects else []
+        if self._own:
+            spans += self._own_secrets(data)
+        return spans
+
+    def _mask_value(self, value: Json, name: str = "") -> Json:
         if isinstance(value, str):
-            return MASK if says and assignments.is_secret(says, value.encode()) else self.mask(value)
+            return self._mask_named(value, name) if name else self.mask(value)
         if isinstance(value, dict):
-            return dict(self._mask_members(value))
+            members = {}
+            for key, item in value.items():
+                masked_key, name = self._read_key(key) if len(key) < 80 else (self.mask(key), "")
+                if key in ("value", "Value"):
+                    name = self._name_in(next((value[label] for label in _LABELS if label in value), None))
+                members[masked_key] = self._mask_value(item, name)
+            return members
         if isinstance(value, list):
-            return [self._mask_value(item, says) for item in value]
-        if type(value) is int and (says or self._own):
-            digits = str(value)
-            masked = self._mask_value(digits, says)
-            return value if masked == digits else masked
+            # In a command's arguments, a flag names what follows it.
+            flags = [self._name_in(item) if isinstance(item, str) and item[:2] == "--" else "" for item in value]
+            return [self._mask_value(item, flag or name) for item, flag in zip(value, ["", *flags], strict=False)]
+        if type(value) is int and (name or self._own):
+            masked = self._mask_value(str(value), name)
+            return value if masked == str(value) else masked
         return value
 
-    def _mask_members(self, members: dict[str, Json]) -> Iterator[tuple[str, Json]]:
-        for key, item in members.items():
-            # {"name": "DB_PASSWORD", "value": ...} names its value too.
-            name = members.get("name", members.get("key")) if key == "value" else key
-            says = secrecy(name[-80:]) if self._enabled and isinstance(name, str) else Secrecy.NONE
-            yield self.mask(key), self._mask_value(item, says)
+    def _mask_named(self, text: str, name: str) -> str:
+        if not text.startswith("--") and is_secret(secrecy(name), text.encode()):
+            return MASK
+        if name.lower().endswith(("authorization", "cookie")):
+            # The rules for these headers need to see the header's name.
+            label = "Cookie: " if name.lower().endswith("cookie") else "Authorization: "
+            return self.mask(label + text).removeprefix(label)
+        return self.mask(text)
+
+    def _name_in(self, label: Json) -> str:
+        """The label if it names a secret, else the empty string."""
+        return label if self._enabled and isinstance(label, str) and len(label) < 80 and secrecy(label) else ""
 
     def _own_secrets(self, data: bytes) -> Iterator[Span]:
         # Only between masks, or a pattern could match the mask itself and grow it with each round.
-        for pattern in self._own:
+        for index in self._own_first_pass.Match(data) or ():
             start = 0
             for part in data.split(_MASK):
-                for match in pattern.finditer(data, start, start + len(part)):
+                for match in self._own[index].finditer(data, start, start + len(part)):
                     if match.end() > match.start():
                         yield match.span()
                 start += len(part) + len(_MASK)
@@ -98,10 +117,8 @@ class Redactor:
 def _compile_own(number: int, pattern: str) -> Any:
     # A pattern may spell out the secret, so messages give its number only.
     where = f"Pattern {number} of CC_LANGFUSE_REDACT_PATTERNS"
-    options = re2.Options()
-    options.log_errors = False
     try:
-        regex = re2.compile(pattern.encode(), options)
+        regex = re2.compile(pattern.encode(), options(utf8=True))
     except re2.error as error:
         reason = error.args[0].decode(errors="replace").partition(":")[0]
         raise UserError(
@@ -113,14 +130,19 @@ def _compile_own(number: int, pattern: str) -> Any:
     return regex
 
 
+def _own_first_pass(patterns: Sequence[str]) -> Any:
+    try:
+        return pattern_set(patterns, utf8=True)
+    except re2.error:
+        raise UserError(
+            "CC_LANGFUSE_REDACT_PATTERNS is too large. Use fewer patterns, or smaller counts in {}."
+        ) from None
+
+
 @cache
 def _first_pass() -> Any:
     """One automaton that tells which rules are worth running on a text. For most texts, none is."""
-    suspects = re2.Set.SearchSet(byte_options())
-    for pattern in (*(rule.hint or rule.pattern for rule in _RULES), _COLOUR):
-        suspects.Add(pattern.encode())
-    suspects.Compile()
-    return suspects
+    return pattern_set([*(rule.hint or rule.pattern for rule in _RULES), _COLOUR])
 
 
 def _built_in_secrets(data: bytes, suspects: Sequence[int]) -> Iterator[Span]:
@@ -137,18 +159,16 @@ def _apply_rules(data: bytes, suspects: Iterable[int]) -> Iterator[Span]:
 
 
 def _secrets_under_colour(data: bytes) -> Iterator[Span]:
-    # A space would split a highlighted secret, and nothing at all would join it to the word before: try both.
-    yield from _apply_rules(
-        spaced := re.sub(_COLOUR.encode(), lambda code: b" " * len(code[0]), data), _suspects(spaced)
-    )
-    plain = re.sub(_COLOUR.encode(), b"", data)
+    """Removes the codes and looks again. A code that joins two words is also tried as a space between them."""
     places, removed = [], [0]
-    if spans := list(_apply_rules(plain, _suspects(plain))):
-        for code in re.finditer(_COLOUR.encode(), data):
-            places.append(code.start() - removed[-1])
-            removed.append(removed[-1] + len(code[0]))
-    for start, end in spans:
+    for code in re.finditer(_COLOUR.encode(), data):
+        places.append(code.start() - removed[-1])
+        removed.append(removed[-1] + len(code[0]))
+    plain = re.sub(_COLOUR.encode(), b"", data)
+    for start, end in _apply_rules(plain, _suspects(plain)):
         yield start + removed[bisect_right(places, start)], end + removed[bisect_left(places, end)]
+    spaced = re.sub(_COLOUR.encode(), lambda code: b" " * len(code[0]), data)
+    yield from _apply_rules(spaced, [index for index in _suspects(spaced) if index < len(tokens.RULES)])
 
 
 def _suspects(data: bytes) -> Sequence[int]:

@@ -34,16 +34,26 @@ class Rule(Struct, frozen=True):
     hint: str = ""
 
 
-def byte_options() -> Any:
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    options.log_errors = False
-    return options
+def options(*, utf8: bool = False) -> Any:
+    """The built-in rules take each byte as a character, which makes far smaller automata."""
+    chosen = re2.Options()
+    chosen.encoding = re2.Options.Encoding.UTF8 if utf8 else re2.Options.Encoding.LATIN1
+    chosen.log_errors = False
+    return chosen
 
 
 @cache
 def compiled(pattern: str) -> Any:
-    return re2.compile(pattern.encode(), byte_options())
+    return re2.compile(pattern.encode(), options())
+
+
+def pattern_set(patterns: Iterable[str], *, utf8: bool = False) -> Any:
+    """Its `Match` gives the indexes of the patterns that occur in a text, in one pass."""
+    together = re2.Set.SearchSet(options(utf8=utf8))
+    for pattern in patterns:
+        together.Add(pattern.encode())
+    together.Compile()
+    return together
 
 
 def captured(is_secret: Callable[[bytes], bool]) -> Callable[[bytes, Iterable[Match]], Iterable[Span]]:
