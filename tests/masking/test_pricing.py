@@ -78,7 +78,8 @@ def test_total_equals_the_librarys(listed, model):
     ],
 )
 def test_a_model_is_found_under_each_providers_id(listed, written, model, provider):
-    assert cost(listed, written).total == library_total(model, provider=provider)
+    usage = Usage(1100, 2300, 50_000, 700)
+    assert cost(listed, written, usage).total == library_total(model, usage, provider=provider)
 
 
 def test_each_bucket_has_its_own_rate(listed):
