@@ -1,0 +1,161 @@
+"""Langfuse's general API: whose keys these are, what the project holds, and scores."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from cc_langfuse.export.failures import Invalid, NotServed, Throttled
+from cc_langfuse.export.otlp import encode
+from cc_langfuse.export.transport import Transport
+
+T = TypeVar("T")
+
+# The Hobby plan's limit.
+REQUESTS_PER_MINUTE = 30
+# They make a URL of under 8 KB, the usual limit of a proxy.
+IDS_PER_QUERY = 150
+TRIES_WHEN_THROTTLED = 5
+OBSERVATIONS = "/api/public/v2/observations"
+
+
+class Project(Struct, rename="camel"):
+    id: str
+    name: str = ""
+    retention_days: int | None = None
+
+
+class HeldSpan(Struct, rename="camel", gc=False):
+    id: str
+    trace_id: str | None = None
+    session_id: str | None = None
+
+
+class _Projects(Struct):
+    data: list[Project]
+
+
+class _Health(Struct):
+    version: str = ""
+
+
+class _Paging(Struct, rename="camel"):
+    cursor: str | None = None
+    total_pages: int = 0
+
+
+class _Page(Struct):
+    data: list[HeldSpan]
+    meta: _Paging = msgspec.field(default_factory=_Paging)
+
+
+class NoReadBack(Exception):
+    """The destination takes spans but cannot be asked for them: a collector, Langfuse v3, or a narrow proxy."""
+
+
+def iso_time(at_ms: int) -> str:
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=at_ms)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Api:
+    """Calls sleep as long as the rate limit demands, so make them in a thread that holds up nothing else."""
+
+    def __init__(self, transport: Transport, patient: bool = True) -> None:
+        self.transport = transport
+        self.last_answer_at = 0.0
+        self._tries = TRIES_WHEN_THROTTLED if patient else 1
+        self._recent: deque[float] = deque(maxlen=REQUESTS_PER_MINUTE)
+        self._turnstile = threading.Lock()
+
+    def project(self) -> Project | None:
+        """Checks the keys. None where the destination takes spans but names no project."""
+        try:
+            return next(iter(self._read("/api/public/projects", {}, _Projects).data), None)
+        except NoReadBack:
+            return None
+
+    def version(self) -> str:
+        try:
+            return self.decode(self.transport.get("/api/public/health", {}), _Health).version
+        except NotServed:
+            return ""
+
+    def may_hold_spans(self) -> bool:
+        page = self._read(OBSERVATIONS, {"fields": "core", "limit": "1"}, _Page)
+        return bool(page.data or page.meta.cursor)
+
+    def spans(
+        self, column: Literal["traceId", "sessionId"], ids: Sequence[str], starts: Sequence[int] = ()
+    ) -> Iterator[HeldSpan]:
+        """Every copy that the project holds. With `starts`, only in their range, and without the session."""
+        query = {"fields": "core" if starts else "core,basic", "limit": "1000"}
+        if starts:
+            query |= {"fromStartTime": iso_time(min(starts) - 1000), "toStartTime": iso_time(max(starts) + 1000)}
+        for first in range(0, len(ids), IDS_PER_QUERY):
+            rule = {"type": "stringOptions", "column": column, "operator": "any of"}
+            asked = query | {"filter": encode([{**rule, "value": ids[first : first + IDS_PER_QUERY]}]).decode()}
+            while True:
+                page = self._read(OBSERVATIONS, asked, _Page)
+                yield from page.data
+                if not page.meta.cursor:
+                    break
+                asked["cursor"] = page.meta.cursor
+
+    def v3_spans(self, trace_ids: Sequence[str]) -> Iterator[HeldSpan]:
+        for trace_id in trace_ids:
+            number = pages = 1
+            while number <= pages:
+                query = {"traceId": trace_id, "limit": "100", "page": str(number)}
+                # Only self-hosted servers run v3, and they have no rate limit.
+                page = self._read("/api/public/observations", query, _Page, limited=False)
+                yield from page.data
+                number, pages = number + 1, page.meta.total_pages
+
+    def wait_for_turn(self) -> None:
+        with self._turnstile:
+            if len(self._recent) == REQUESTS_PER_MINUTE:
+                time.sleep(max(0, self._recent[0] + 61 - time.monotonic()))
+            self._recent.append(time.monotonic())
+
+    def decode(self, answer: bytes, shape: type[T]) -> T:
+        try:
+            return msgspec.json.decode(answer, type=shape)
+        except ValueError as error:
+            raise self.transport.not_the_api() from error
+
+    def _read(self, path: str, query: dict[str, str], shape: type[T], limited: bool = True) -> T:
+        if self.transport.collector:
+            raise NoReadBack
+        try:
+            return self.decode(self._get(path, query, limited), shape)
+        except (NotServed, Invalid):
+            # A wrong URL, or a proxy whose server is restarting, has no route for spans either.
+            self.transport.check_export()
+        try:
+            return self.decode(self._get(path, query, limited), shape)
+        except (NotServed, Invalid) as error:
+            raise NoReadBack from error
+
+    def _get(self, path: str, query: dict[str, str], limited: bool) -> bytes:
+        tries_left = self._tries
+        while True:
+            if limited:
+                self.wait_for_turn()
+            try:
+                answer = self.transport.get(path, query)
+            except Throttled as pause:
+                # Others in the organization share the limit. Giving up would throw away the pages read so far.
+                if not (tries_left := tries_left - 1):
+                    raise
+                time.sleep(pause.retry_after_s or 2)
+            else:
+                self.last_answer_at = time.monotonic()
+                return answer

@@ -1,0 +1,120 @@
+"""What a destination still lacks, of what a run may send. It follows the store at the cost of the changes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from cc_langfuse.export.rules import Consent, Rules
+from cc_langfuse.model import Session
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.outbox import Parcel
+from cc_langfuse.store.outbox_destinations import Destination
+from cc_langfuse.store.outbox_queries import (
+    Place,
+    Unsent,
+    begun_sessions,
+    files_of,
+    parcels_of,
+    unsent_in,
+    unsent_since,
+)
+from cc_langfuse.store.records import get_session, sessions_changed
+
+
+class Backlog:
+    def __init__(self, store: Store, destination: Destination, rules: Rules) -> None:
+        self.store, self.destination, self.rules = store, destination, rules
+        self.begun = begun_sessions(store, destination.n)
+        # The sessions that may be sent.
+        self.sessions: dict[str, Session] = {}
+        self.too_old: set[str] = set()
+        # By turn.
+        self.unsent: dict[str, Unsent] = {}
+        self.parcels: list[tuple[Place, Parcel]] = []
+        # By session: turns that batch mode holds back.
+        self._unreleased: dict[str, dict[str, Place]] = {}
+        self._revision = -1
+
+    def refresh(self) -> None:
+        revision = self.store.revision
+        if revision != self._revision:
+            self._follow(sessions_changed(self.store, self._revision))
+            self._revision = revision
+        self.refresh_parcels()
+
+    def look_at(self, session_id: str) -> None:
+        """In place of `refresh`, for a view of one session."""
+        if session := get_session(self.store, session_id):
+            self._follow([session])
+            self.refresh_parcels()
+
+    def refresh_parcels(self) -> None:
+        self.parcels = [held for held in parcels_of(self.store, self.destination.n) if self.allows(held[0])]
+
+    def allows(self, place: Place) -> bool:
+        return place.session_id in self.sessions and self.rules.wants(place)
+
+    def withdraw(self, session_id: str) -> None:
+        """Until the session next changes."""
+        if self.sessions.pop(session_id, None):
+            self._unreleased.pop(session_id, None)
+            self.unsent = {id: due for id, due in self.unsent.items() if due.place.session_id != session_id}
+            self.parcels = [held for held in self.parcels if held[0].session_id != session_id]
+
+    def reload(self, session_ids: list[str]) -> None:
+        for session_id in session_ids:
+            self._unreleased.pop(session_id, None)
+        self._add(unsent_in(self.store, self.destination.n, session_ids))
+
+    @property
+    def waiting(self) -> int:
+        """Spans, without those that were set aside."""
+        held = sum(len(parcel.span_ids) for _, parcel in self.parcels if parcel.state != "set_aside")
+        return held + sum(due.count for due in self.unsent.values())
+
+    @property
+    def set_aside(self) -> list[tuple[Place, Parcel]]:
+        return [held for held in self.parcels if held[1].state == "set_aside"]
+
+    def unfinished(self) -> Iterator[Place]:
+        """The turns of which something final is not delivered."""
+        yield from (due.place for due in self.unsent.values())
+        yield from (place for place, _ in self.parcels)
+        yield from (place for turns in self._unreleased.values() for place in turns.values())
+
+    def _follow(self, changed: list[Session]) -> None:
+        paths = defaultdict(list)
+        for session_id, path in files_of(self.store, (s.id for s in changed if s.id not in self.sessions)):
+            paths[session_id].append(path)
+        consent, whole = Consent(), []
+        for session in changed:
+            if session.id in self.sessions:
+                self.sessions[session.id] = session
+                # A turn is released by its root's close, which does not change the turn itself.
+                if session.id in self._unreleased:
+                    whole.append(session.id)
+                continue
+            verdict = self.rules.judge(session, paths[session.id], session.id in self.begun, self.destination.since_ms)
+            self.too_old.discard(session.id)
+            if verdict == "out_of_scope" or not consent.given(session):
+                continue
+            if verdict == "too_old":
+                self.too_old.add(session.id)
+            else:
+                self.sessions[session.id] = session
+                whole.append(session.id)
+        if self._revision >= 0:
+            self._add(unsent_since(self.store, self.destination.n, self._revision))
+        if whole:
+            self.reload(whole)
+
+    def _add(self, found: list[Unsent]) -> None:
+        for due in found:
+            place = due.place
+            if not self.allows(place):
+                continue
+            if self.rules.releases(place):
+                self.unsent[place.turn_id] = due
+            else:
+                self._unreleased.setdefault(place.session_id, {})[place.turn_id] = place

@@ -1,0 +1,117 @@
+"""One step of sending: learn the destination if it is new, collect the answers that came, start what is due."""
+
+from __future__ import annotations
+
+import logging
+import time
+
+from msgspec.structs import replace
+
+from cc_langfuse.export.api import NoReadBack
+from cc_langfuse.export.backlog import Backlog
+from cc_langfuse.export.errands import NEVER, Backoff, Errand
+from cc_langfuse.export.failures import Failure
+from cc_langfuse.export.probe import Probe
+from cc_langfuse.export.read_back import ReadBack
+from cc_langfuse.export.route import destination_of
+from cc_langfuse.export.rules import Rules
+from cc_langfuse.export.run import Run
+from cc_langfuse.export.scores import ScoreFlow
+from cc_langfuse.export.span_flow import SpanFlow
+from cc_langfuse.model import now_ms
+from cc_langfuse.store.outbox_destinations import Destination, add_destination, keep_first_window
+
+# On a stop, requests in flight get this long. Those that take longer are read back by the next run.
+GRACE_S = 1.5
+
+log = logging.getLogger(__name__)
+
+
+class Courier:
+    def __init__(self, run: Run, rules: Rules) -> None:
+        self.run, self._rules, self._route = run, rules, run.api.transport.route
+        self._contact: Errand[Destination] | None = None
+        self._contact_backoff = Backoff()
+        destination = destination_of(run.store, self._route, rules.since_ms)
+        with run.writing():
+            keep_first_window(run.store, destination)
+        self._serve(destination)
+
+    @property
+    def connected(self) -> bool:
+        return self.backlog.destination.n > 0
+
+    @property
+    def busy(self) -> bool:
+        """Whether a request that spans depend on is under way."""
+        return bool(self._contact) or self._spans.busy or self._read_back.busy or self.probe.busy
+
+    @property
+    def backoffs(self) -> list[Backoff]:
+        """Of all that spans depend on."""
+        return [self._contact_backoff, self._spans.backoff, self._read_back.backoff, self.probe.backoff]
+
+    def step(self) -> float:
+        """Gives the monotonic time at which to call it again, if `wake` is not set before."""
+        if not self.connected and (again_at := self._connect()) is not None:
+            return again_at
+        self.backlog.refresh()
+        self._land()
+        return min(
+            self._spans.launch(),
+            self._read_back.launch(self._spans.in_flight),
+            self.probe.launch(),
+            self.scores.launch(),
+        )
+
+    def finish(self) -> None:
+        deadline = time.monotonic() + GRACE_S
+        self._land()
+        while self._spans.busy and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self._land()
+
+    def _serve(self, destination: Destination) -> None:
+        self.backlog = Backlog(self.run.store, destination, self._rules)
+        self.backlog.refresh()
+        self.probe = Probe(self.run, self.backlog)
+        self.scores = ScoreFlow(self.run, self.backlog)
+        self._spans = SpanFlow(self.run, self.backlog, self.probe.is_needed)
+        self._read_back = ReadBack(self.run, self.backlog)
+
+    def _land(self) -> None:
+        for part in (self._spans, self._read_back, self.probe, self.scores):
+            part.land()
+
+    def _connect(self) -> float | None:
+        """None once the destination is known."""
+        backoff = self._contact_backoff
+        if self._contact and self._contact.done:
+            errand, self._contact = self._contact, None
+            try:
+                found = errand.result()
+            except Failure as failure:
+                self.run.fail(backoff, failure)
+            else:
+                backoff.succeed()
+                with self.run.writing():
+                    destination = add_destination(self.run.store, self._route.digest, found)
+                log.info("sending to %s", destination.host)
+                self._serve(destination)
+                return None
+        if self._contact is None and backoff.ready:
+            self._contact = Errand(self._identify, self.run.wake)
+        return NEVER if self._contact else backoff.next_try_at
+
+    def _identify(self) -> Destination:
+        api, new = self.run.api, self.backlog.destination
+        if api.transport.collector:
+            return new
+        project = api.project()
+        try:
+            probe_before_ms = now_ms() if api.may_hold_spans() else 0
+        except NoReadBack:
+            probe_before_ms = 0
+        # Where no project is named, the key stands for it.
+        project_id = project.id if project else f"key:{self._route.digest}"
+        return replace(new, project_id=project_id, probe_before_ms=probe_before_ms)

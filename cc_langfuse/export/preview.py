@@ -1,0 +1,74 @@
+"""The spans that a store's sessions would be sent as, and their tree."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from cc_langfuse.export import otlp
+from cc_langfuse.export.backlog import Backlog
+from cc_langfuse.export.rules import rules_for
+from cc_langfuse.export.spans import COST, LEVEL, METADATA, MODEL, TYPE, USAGE, SpanEncoder
+from cc_langfuse.model import Scope
+from cc_langfuse.settings import Settings
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.outbox_destinations import Destination
+from cc_langfuse.store.outbox_queries import read_unsent
+from cc_langfuse.store.records import turns_of
+
+_OWN_FIELDS = {
+    LEVEL: "level",
+    otlp.STATUS_MESSAGE: "status",
+    MODEL: "model",
+    otlp.OBSERVATION + "model.parameters": "parameters",
+    USAGE: "usage",
+    COST: "cost",
+    METADATA: "metadata",
+    otlp.INPUT: "input",
+    otlp.OUTPUT: "output",
+}
+
+
+def traces_to_send(store: Store, settings: Settings, scope: Scope) -> Iterator[list[bytes]]:
+    """The encoded spans of each turn and its subagents, as a new destination would get them."""
+    backlog, encoder = (
+        Backlog(store, Destination(0, "", "", 0), rules_for(settings, scope)),
+        SpanEncoder(store, settings),
+    )
+    backlog.refresh()
+    for session in backlog.sessions.values():
+        by_root = defaultdict(list)
+        for turn in turns_of(store, session.id):
+            if turn.id in backlog.unsent:
+                by_root[turn.root_id].append(turn.id)
+        for turn_ids in by_root.values():
+            yield [
+                span
+                for id in turn_ids
+                for span in encoder.encode_turn(session, id, read_unsent(store, id, 0, sys.maxsize)[0]).values()
+            ]
+
+
+def tree_lines(encoded: Iterable[bytes]) -> Iterator[str]:
+    """Drawn from the encoded spans, so it cannot show other than what is sent. Lines may hold control characters."""
+    spans = sorted(map(otlp.decode, encoded), key=lambda span: int(span.start_time_unix_nano))
+    ids, children = {span.span_id for span in spans}, defaultdict(list)
+    for span in spans:
+        children[span.parent_span_id if span.parent_span_id in ids else ""].append(span)
+    if spans:
+        yield f"trace {spans[0].trace_id}"
+        shared = otlp.values_of(spans[0]).items()
+        yield from (f"  {key}: {value}" for key, value in shared if not key.startswith(otlp.OBSERVATION))
+    stack = [(span, "", "") for span in reversed(children[""])]
+    while stack:
+        span, branch, indent = stack.pop()
+        values, below = otlp.values_of(span), children[span.span_id]
+        took_s = (int(span.end_time_unix_nano) - int(span.start_time_unix_nano)) / 1e9
+        yield f"{branch}{span.name}  [{values[TYPE]}, {took_s:.1f} s]"
+        margin = indent + ("│ " if below else "  ")
+        for key, label in _OWN_FIELDS.items():
+            for n, line in enumerate(values[key].split("\n") if key in values else ()):
+                yield f"{margin}{' ' * (len(label) + 1) if n else label + ':'} {line}"
+        for n, child in enumerate(reversed(below)):
+            stack.append((child, indent + ("├ " if n else "└ "), indent + ("│ " if n else "  ")))

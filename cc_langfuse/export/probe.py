@@ -1,0 +1,88 @@
+"""Asks what the project already holds of sessions that another store may have sent, such as one that was lost."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+
+from cc_langfuse.export.api import IDS_PER_QUERY, NoReadBack
+from cc_langfuse.export.backlog import Backlog
+from cc_langfuse.export.errands import NEVER, Backoff, Errand
+from cc_langfuse.export.failures import Failure
+from cc_langfuse.export.run import Run
+from cc_langfuse.store.outbox import Outbox
+from cc_langfuse.store.outbox_queries import first_traces
+
+# While sessions are still being read, this long is left between probes for a batch to gather.
+GATHER_S = 5.0
+
+
+class Probe:
+    def __init__(self, run: Run, backlog: Backlog) -> None:
+        self._run, self._backlog = run, backlog
+        self._asked: list[str] = []
+        self._asked_at = -NEVER
+        # Gives span ids by trace.
+        self._errand: Errand[dict[str, list[str]]] | None = None
+        self.backoff = Backoff()
+
+    @property
+    def busy(self) -> bool:
+        return self._errand is not None
+
+    def is_needed(self, session_id: str) -> bool:
+        session = self._backlog.sessions.get(session_id)
+        if session is None or session_id in self._backlog.begun or self._run.api.transport.collector:
+            return False
+        # Another machine's session may have been sent from there at any time.
+        return session.start_ms < self._backlog.destination.probe_before_ms or session.host != self._run.settings.host
+
+    def land(self) -> None:
+        if self._errand is None or not self._errand.done:
+            return
+        errand, self._errand = self._errand, None
+        try:
+            found = errand.result()
+        except Failure as failure:
+            self._asked_at = -NEVER
+            self._run.fail(self.backoff, failure)
+            return
+        self.backoff.succeed()
+        outbox = Outbox(self._run.store, self._backlog.destination.n)
+        with self._run.writing():
+            outbox.keep_found(found)
+            outbox.begin_sessions(self._asked)
+        self._backlog.begun.update(self._asked)
+        self._run.progress_at = time.monotonic()
+
+    def launch(self) -> float:
+        if self._errand:
+            return NEVER
+        due = list(filter(self.is_needed, {due.place.session_id for due in self._backlog.unsent.values()}))
+        if not due:
+            return NEVER
+        gathering = len(due) < IDS_PER_QUERY and not self._run.reading_done
+        ask_at = max(self.backoff.next_try_at, self._asked_at + GATHER_S if gathering else 0)
+        if time.monotonic() < ask_at:
+            return ask_at
+        due.sort(key=lambda id: self._backlog.sessions[id].end_ms, reverse=True)
+        sessions = self._asked = due[:IDS_PER_QUERY]
+        traces, self._asked_at = first_traces(self._run.store, sessions), time.monotonic()
+        self._errand = Errand(lambda: self._look(sessions, traces), self._run.wake)
+        return NEVER
+
+    def _look(self, sessions: list[str], traces: list[str]) -> dict[str, list[str]]:
+        api, found = self._run.api, defaultdict(list)
+
+        def collect(session_ids: list[str]) -> None:
+            for span in api.spans("sessionId", session_ids):
+                found[span.trace_id or ""].append(span.id)
+
+        try:
+            collect(sessions)
+            # A fork begins with a copy of history that was sent under its original's session, which may be gone.
+            owners = {span.session_id for span in api.spans("traceId", [t for t in traces if t not in found])}
+            collect([owner for owner in owners.difference(sessions) if owner])
+        except NoReadBack:
+            pass
+        return found

@@ -1,0 +1,120 @@
+"""Settles spans whose outcome is unknown. Present is proof; absent counts only after the read-back delay."""
+
+from __future__ import annotations
+
+import logging
+import time
+
+from msgspec import Struct
+
+from cc_langfuse.export.api import NoReadBack
+from cc_langfuse.export.backlog import Backlog
+from cc_langfuse.export.errands import NEVER, Backoff, Errand
+from cc_langfuse.export.failures import Failure
+from cc_langfuse.export.run import Run
+from cc_langfuse.export.turn_log import log_settled
+from cc_langfuse.model import now_ms
+from cc_langfuse.store.outbox import Outbox, Parcel
+from cc_langfuse.store.outbox_queries import Place, spans_by_id
+
+# Stored spans are usually readable after a second. Later looks come ever more rarely.
+FIRST_LOOK_S = 1.0
+LEAST_GAP_S = 2.0
+LONGEST_GAP_S = 30.0
+
+log = logging.getLogger(__name__)
+
+
+class _Doubt(Struct):
+    place: Place
+    parcel: Parcel
+    # Monotonic, so that a jump of the clock cannot cut the delay short.
+    sent_at: float
+    look_at: float
+
+
+class ReadBack:
+    def __init__(self, run: Run, backlog: Backlog) -> None:
+        self._run, self._backlog, self._delay_s = run, backlog, run.settings.readback_delay_s
+        self._outbox = Outbox(run.store, backlog.destination.n)
+        self._doubts: dict[int, _Doubt] = {}
+        self._asked: list[_Doubt] = []
+        self._asked_at = -NEVER
+        # Gives the trace and id of each span that is there, or None if there is no asking.
+        self._errand: Errand[set[tuple[str | None, str]] | None] | None = None
+        self._told = False
+        self.backoff = Backoff()
+
+    @property
+    def busy(self) -> bool:
+        return self._errand is not None
+
+    def land(self) -> None:
+        if self._errand is None or not self._errand.done:
+            return
+        errand, self._errand = self._errand, None
+        try:
+            present = errand.result()
+        except Failure as failure:
+            self._run.fail(self.backoff, failure)
+        else:
+            self.backoff.succeed()
+            self._settle(present)
+
+    def launch(self, in_flight: set[int]) -> float:
+        self._doubts = {
+            parcel.n: self._doubts.get(parcel.n) or self._new_doubt(place, parcel)
+            for place, parcel in self._backlog.parcels
+            if parcel.state == "unsure" and parcel.n not in in_flight
+        }
+        self._told &= bool(self._doubts)
+        if self._errand or not self._doubts:
+            return NEVER
+        look_at = min(doubt.look_at for doubt in self._doubts.values())
+        look_at = max(look_at, self.backoff.next_try_at, self._asked_at + min(LEAST_GAP_S, self._delay_s))
+        if time.monotonic() < look_at:
+            return look_at
+        self._asked, self._asked_at = list(self._doubts.values()), time.monotonic()
+        traces = list({doubt.place.trace_id for doubt in self._asked})
+        spans = spans_by_id(self._run.store, (id for doubt in self._asked for id in doubt.parcel.span_ids))
+        starts = [span.start_ms for span in spans]
+        self._errand = Errand(lambda: self._look(traces, starts), self._run.wake)
+        return NEVER
+
+    def _new_doubt(self, place: Place, parcel: Parcel) -> _Doubt:
+        sent_at = time.monotonic() - max(0, now_ms() - parcel.at_ms) / 1000
+        return _Doubt(place, parcel, sent_at, sent_at + min(FIRST_LOOK_S, self._delay_s))
+
+    def _look(self, traces: list[str], starts: list[int]) -> set[tuple[str | None, str]] | None:
+        try:
+            return {(span.trace_id, span.id) for span in self._run.api.spans("traceId", traces, starts)}
+        except NoReadBack:
+            return None
+
+    def _settle(self, present: set[tuple[str | None, str]] | None) -> None:
+        decided: list[tuple[_Doubt, list[str]]] = []
+        for doubt in self._asked:
+            absent = [id for id in doubt.parcel.span_ids if (doubt.place.trace_id, id) not in (present or ())]
+            age_s = self._asked_at - doubt.sent_at
+            if present is None or not absent or age_s >= self._delay_s:
+                decided.append((doubt, absent))
+            else:
+                gap_s = min(max(age_s, LEAST_GAP_S), LONGEST_GAP_S)
+                doubt.look_at = min(self._asked_at + gap_s, doubt.sent_at + self._delay_s + 0.001)
+        if len(decided) < len(self._asked) and not self._told:
+            self._told = True
+            log.info("Some spans may not have arrived. They are sent again if still absent after %g s.", self._delay_s)
+        if decided:
+            self._record(decided)
+
+    def _record(self, decided: list[tuple[_Doubt, list[str]]]) -> None:
+        with self._run.writing():
+            decided = [(doubt, absent) for doubt, absent in decided if self._outbox.take(doubt.parcel)]
+            for doubt, absent in decided:
+                if absent:
+                    self._outbox.hold(doubt.place.turn_id, absent, "queued")
+            if arrived := sum(len(doubt.parcel.span_ids) - len(absent) for doubt, absent in decided):
+                self._outbox.note_delivery(())
+        self._run.count(delivered=arrived)
+        self._backlog.refresh_parcels()
+        log_settled(self._backlog, [doubt.place for doubt, absent in decided if not absent])

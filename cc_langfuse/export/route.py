@@ -1,0 +1,50 @@
+"""Where the settings say that spans go. Nothing here touches the network."""
+
+from __future__ import annotations
+
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from cc_langfuse.errors import UserError
+from cc_langfuse.model import now_ms, stable_id
+from cc_langfuse.settings import Settings
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.outbox_destinations import Destination, find_destination, first_window
+
+DAY_MS = 86_400_000
+
+
+class Route(Struct, frozen=True):
+    # The URL without any password or query, which makes it fit for the store and the log.
+    host: str
+    # Stands for the host and the public key.
+    digest: str
+
+
+def route_of(settings: Settings) -> Route | None:
+    """None without keys or a collector."""
+    if not (settings.otlp_endpoint or (settings.public_key and settings.secret_key)):
+        return None
+    url = urlsplit(settings.otlp_endpoint or settings.base_url)
+    host = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{url.path}"
+    return Route(host, stable_id(f"{host} {'' if settings.otlp_endpoint else settings.public_key}", 32))
+
+
+def require_route(settings: Settings) -> Route:
+    if route := route_of(settings):
+        return route
+    keys = {"LANGFUSE_PUBLIC_KEY": settings.public_key, "LANGFUSE_SECRET_KEY": settings.secret_key}
+    missing = " and ".join(name for name, key in keys.items() if not key)
+    raise UserError(
+        f"Langfuse cannot be reached without {missing}. "
+        f"Run `cc-langfuse init`, or set the project's keys in the environment or in {settings.settings_file}."
+    )
+
+
+def destination_of(store: Store, route: Route, since_ms: int | None) -> Destination:
+    """The destination on record, or a stand-in to which nothing has been sent."""
+    now = now_ms()
+    # An earlier `since_ms` widens the window for one run only; see `Rules`.
+    window_ms = min(now, max(now - DAY_MS, since_ms or 0))
+    return find_destination(store, route.digest) or Destination(0, route.host, "", first_window(store, window_ms))

@@ -1,0 +1,155 @@
+"""Sends findings as scores. A score that is sent again under its id replaces the first, so a repeat does no harm."""
+
+from __future__ import annotations
+
+import logging
+import time
+from contextlib import suppress
+
+from msgspec import Struct
+
+from cc_langfuse.export.api import Api, iso_time
+from cc_langfuse.export.backlog import Backlog
+from cc_langfuse.export.errands import NEVER, Backoff, Errand
+from cc_langfuse.export.failures import Failure, Invalid, NotServed, TooLarge, Unsure
+from cc_langfuse.export.otlp import encode
+from cc_langfuse.export.rules import Consent
+from cc_langfuse.export.run import Run
+from cc_langfuse.export.screen import Screen
+from cc_langfuse.model import stable_id
+from cc_langfuse.store.outbox_queries import place_of
+from cc_langfuse.store.outbox_scores import ScoreDue, findings_mark, note_scores_sent, scores_due
+from cc_langfuse.store.records import get_turn, turns_of
+
+SCORES_PER_REQUEST = 200
+COMMENT_CHARS = 1000
+# A live finding changes with every round of a loop.
+GATHER_S = 2.0
+WITHDRAWN = "This finding no longer holds."
+
+log = logging.getLogger(__name__)
+
+
+class Score(Struct, rename="camel", omit_defaults=True):
+    id: str
+    name: str
+    value: float
+    data_type: str
+    timestamp: str
+    comment: str = ""
+    environment: str = ""
+    trace_id: str = ""
+    session_id: str = ""
+
+
+class _Refusal(Struct):
+    status: int = 400
+
+
+class _Ingested(Struct):
+    errors: list[_Refusal] = []
+
+
+class ScoreFlow:
+    def __init__(self, run: Run, backlog: Backlog) -> None:
+        self._run, self._backlog, self._screen = run, backlog, Screen(run.settings)
+        self._enabled = run.settings.send_scores and not run.api.transport.collector
+        # What was true when nothing was last found to send.
+        self._settled: tuple[object, ...] = ()
+        self._asked: list[ScoreDue] = []
+        self._looked_at = -NEVER
+        self._errand: Errand[None] | None = None
+        self.backoff = Backoff()
+
+    @property
+    def busy(self) -> bool:
+        return self._errand is not None
+
+    def land(self) -> None:
+        if self._errand is None or not self._errand.done:
+            return
+        errand, self._errand = self._errand, None
+        try:
+            errand.result()
+        except Failure as failure:
+            if not self.backoff.failure:
+                log.warning("Findings could not be sent as scores, and wait. %s", failure)
+            self.backoff.fail(failure)
+            return
+        self.backoff.succeed()
+        with self._run.writing():
+            note_scores_sent(self._run.store, self._backlog.destination.n, self._asked)
+        self._run.progress_at = time.monotonic()
+
+    def launch(self) -> float:
+        if self._errand or not self._enabled:
+            return NEVER
+        state = (*findings_mark(self._run.store), len(self._backlog.sessions))
+        if state == self._settled:
+            return NEVER
+        gathering = len(self._asked) < SCORES_PER_REQUEST and not self._run.reading_done
+        look_at = max(self.backoff.next_try_at, self._looked_at + GATHER_S if gathering else 0)
+        if time.monotonic() < look_at:
+            return look_at
+        self._looked_at = time.monotonic()
+        scores, held_back = self._gather()
+        if scores:
+            self._errand = Errand(lambda: post_scores(self._run.api, scores), self._run.wake)
+        elif not held_back:
+            self._settled = state
+        return NEVER
+
+    def _gather(self) -> tuple[list[Score], bool]:
+        """The next batch, and whether some finding waits for its turn to be linked or closed."""
+        store, backlog, consent = self._run.store, self._backlog, Consent()
+        scores, self._asked, held_back = [], [], False
+        for due in scores_due(store, backlog.destination.n):
+            session = backlog.sessions.get(due.session_id)
+            if session is None or not consent.given(session):
+                continue
+            comment = self._screen.text(due.summary, session)[:COMMENT_CHARS] if due.revision else WITHDRAWN
+            score = Score(due.id, due.kind, due.value, "NUMERIC", iso_time(due.at_ms), comment)
+            if due.turn_id:
+                place = place_of(store, due.turn_id)
+                if place is None or not backlog.rules.releases(place):
+                    held_back |= place is None or backlog.rules.wants(place)
+                    continue
+                score.trace_id, root = place.trace_id, get_turn(store, place.root_id)
+            else:
+                score.session_id, root = session.id, next(iter(turns_of(store, session.id)), None)
+            score.environment = root.labels.environment if root else ""
+            scores.append(score)
+            self._asked.append(due)
+            if len(scores) == SCORES_PER_REQUEST:
+                break
+        return scores, held_back
+
+
+def post_scores(api: Api, scores: list[Score]) -> None:
+    try:
+        _post_batch(api, scores)
+    except TooLarge:
+        if len(scores) == 1:
+            raise
+        post_scores(api, scores[: len(scores) // 2])
+        post_scores(api, scores[len(scores) // 2 :])
+
+
+def _post_batch(api: Api, scores: list[Score]) -> None:
+    """The ingestion route takes a batch on every version that has it, and has the larger rate limit."""
+    # Langfuse drops an event whose id it has just seen, and a finding can return to an earlier value.
+    salt = time.time_ns()
+    events = [
+        {"id": stable_id(f"{score.id} {salt}", 32), "type": "score-create", "timestamp": score.timestamp, "body": score}
+        for score in scores
+    ]
+    with suppress(NotServed, Invalid):
+        errors = api.decode(api.transport.post("/api/public/ingestion", encode({"batch": events})), _Ingested).errors
+        if any(error.status >= 500 or error.status == 429 for error in errors):
+            raise Unsure("Langfuse could not store some scores.")
+        if len(errors) < len(scores):
+            if errors:
+                log.warning("Langfuse refused %d of %d scores.", len(errors), len(scores))
+            return
+    api.wait_for_turn()
+    api.transport.post("/api/public/scores", encode(scores))

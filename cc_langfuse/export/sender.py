@@ -1,0 +1,172 @@
+"""Sends what the store holds: for as long as the daemon runs, or until all is delivered."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cc_langfuse.export.api import Api
+from cc_langfuse.export.courier import Courier
+from cc_langfuse.export.errands import Backoff
+from cc_langfuse.export.failures import Failure, Misconfigured, Unreachable
+from cc_langfuse.export.ledger import LastRun, note_run
+from cc_langfuse.export.rules import rules_for
+from cc_langfuse.export.run import Run
+from cc_langfuse.export.transport import Transport
+from cc_langfuse.model import Scope
+from cc_langfuse.settings import Settings
+from cc_langfuse.store.database import Store, StoreError, explain
+from cc_langfuse.store.outbox import outside_changes
+
+# How often `stop`, and what other processes wrote, are looked at when nothing sets `wake`.
+TICK_S = 0.5
+# `drain` gives a host that cannot be reached this long, and a request that is under way at least this long.
+PATIENCE_S = 3.0
+SCORE_TRIES = 3
+SCORE_PATIENCE_S = 10.0
+# The count of older sessions is logged once it has stood still this long.
+SETTLE_S = 3.0
+
+log = logging.getLogger(__name__)
+
+
+class Drained(Struct, frozen=True):
+    delivered: int
+    waiting: int
+    # Empty when all that is final was accepted.
+    problem: str
+    notes: list[str]
+
+
+class Sender:
+    """`wake` must be the sender's own: it sets and clears it."""
+
+    def __init__(self, settings: Settings, scope: Scope, *, repairing: bool = False, api: Api | None = None) -> None:
+        """`repairing` adds to the scope every session that the destination has been sent part of."""
+        self._settings, self._api = settings, api or Api(Transport(settings))
+        self._rules = replace(rules_for(settings, scope), follow_begun=repairing)
+
+    def run(self, stop: Event, wake: Event) -> None:
+        backoff = Backoff()
+        while not stop.wait(max(0, backoff.next_try_at - time.monotonic())):
+            try:
+                with self._courier(stop, wake) as courier:
+                    self._follow(courier, backoff)
+            except StoreError as error:
+                # All that matters is in the store, so starting over loses nothing.
+                failure = Failure(explain(error, self._settings.store_path))
+                if str(failure) != str(backoff.failure):
+                    log.error("Sending has paused. %s", failure)
+                backoff.fail(failure)
+
+    def drain(self, reading_done: Event, wake: Event, stop: Event) -> Drained:
+        """Until `reading_done` is set it rides out any failure, as `run` does."""
+        try:
+            with self._courier(stop, wake) as courier:
+                reason = self._send_all(courier, reading_done)
+                courier.finish()
+                return _account(courier, reason)
+        except StoreError as error:
+            return Drained(0, 0, explain(error, self._settings.store_path), [])
+
+    @contextmanager
+    def _courier(self, stop: Event, wake: Event) -> Iterator[Courier]:
+        with Store(self._settings.store_path) as store:
+            run = Run(store, self._settings, self._api, stop, wake)
+            if not self._rules.follow_begun:
+                with run.writing():
+                    note_run(store, LastRun(self._api.transport.route, self._rules))
+            yield Courier(run, self._rules)
+
+    def _follow(self, courier: Courier, store_backoff: Backoff) -> None:
+        older, older_at, told = 0, 0.0, 0
+        while not courier.run.stop.is_set():
+            again_at = _step(courier)
+            if len(courier.backlog.too_old) != older:
+                older, older_at = len(courier.backlog.too_old), time.monotonic()
+            if older > told and time.monotonic() >= older_at + SETTLE_S:
+                log.info("%s", _older_note(told := older))
+            _wait(courier, min(again_at, older_at + SETTLE_S) if older > told else again_at)
+            if courier.run.delivered:
+                store_backoff.succeed()
+        courier.finish()
+
+    def _send_all(self, courier: Courier, reading_done: Event) -> str:
+        """Gives the reason for giving up, if it did."""
+        run, done_at = courier.run, 0.0
+        while not run.stop.is_set():
+            if not run.reading_done and reading_done.is_set():
+                run.reading_done = True
+                run.progress_at = done_at = time.monotonic()
+                for backoff in (*courier.backoffs, courier.scores.backoff):
+                    backoff.hurry()
+            again_at = _step(courier)
+            if run.reading_done and again_at > 0 and (reason := self._verdict(courier, done_at)) is not None:
+                return reason
+            _wait(courier, min(again_at, time.monotonic() + 0.1))
+        return "The run was stopped."
+
+    def _verdict(self, courier: Courier, done_at: float) -> str | None:
+        """Empty when all is sent, the reason when it is time to give up, and None to carry on."""
+        now, timeout_s = time.monotonic(), self._settings.timeout_s
+        # A long probe moves on page by page.
+        stalled_s = now - max(courier.run.progress_at, self._api.last_answer_at if courier.probe.busy else 0)
+        if courier.connected and not courier.backlog.waiting and not courier.busy:
+            scores = courier.scores
+            trying = scores.busy or (0 < scores.backoff.failures < SCORE_TRIES)
+            return None if trying and stalled_s < SCORE_PATIENCE_S else ""
+        failing = sorted((b for b in courier.backoffs if b.failure), key=lambda backoff: -backoff.failed_at)
+        for backoff in failing:
+            unreachable = isinstance(backoff.failure, Unreachable) and backoff.failed_at - done_at > PATIENCE_S / 2
+            if isinstance(backoff.failure, Misconfigured) or (unreachable and stalled_s > PATIENCE_S):
+                return str(backoff.failure)
+        if stalled_s <= (max(timeout_s, PATIENCE_S) if courier.busy else timeout_s):
+            return None
+        cause = failing[0].failure if failing else f"{self._api.transport.route.host} has not confirmed all spans."
+        return f"{cause} Gave up after {timeout_s:g} s (--timeout)."
+
+
+def _step(courier: Courier) -> float:
+    courier.run.wake.clear()
+    return courier.step()
+
+
+def _wait(courier: Courier, until: float) -> None:
+    run = courier.run
+    version = outside_changes(run.store)
+    while not run.stop.is_set() and (left_s := until - time.monotonic()) > 0:
+        if run.wake.wait(min(left_s, TICK_S)) or outside_changes(run.store) != version:
+            return
+
+
+def _older_note(count: int) -> str:
+    sessions = "1 older session was" if count == 1 else f"{count:,} older sessions were"
+    return f"{sessions} not sent. To add history, run with --since DATE or --since all."
+
+
+def _account(courier: Courier, reason: str) -> Drained:
+    backlog, run = courier.backlog, courier.run
+    backlog.refresh()
+    problems, notes, refused = [], [], backlog.set_aside
+    if backlog.waiting:
+        problems.append(f"{reason} Spans that wait in the store for the next run: {backlog.waiting:,}.".strip())
+    elif not courier.connected:
+        problems.append(reason)
+    if refused:
+        problems.append(
+            f"Spans that were refused and set aside: {len(refused):,}. {refused[-1][1].reason} "
+            "`cc-langfuse status` lists them, and `cc-langfuse verify --repair` tries them again."
+        )
+    if backlog.too_old:
+        notes.append(_older_note(len(backlog.too_old)))
+    if run.already_held:
+        notes.append(f"Spans that Langfuse already held, and that were not sent again: {run.already_held:,}.")
+    if not backlog.waiting and (courier.scores.busy or courier.scores.backoff.failure):
+        notes.append(f"Some scores wait for the next run. {courier.scores.backoff.failure or 'Langfuse is slow.'}")
+    return Drained(run.delivered, backlog.waiting + len(refused), " ".join(problems), notes)

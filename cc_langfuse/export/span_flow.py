@@ -1,0 +1,186 @@
+"""Takes spans from the backlog, marks them in flight, posts them, and records the answer."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+
+from cc_langfuse.export.backlog import Backlog
+from cc_langfuse.export.errands import NEVER, Backoff, Errand
+from cc_langfuse.export.failures import Unsure
+from cc_langfuse.export.posting import Poster, Receipt
+from cc_langfuse.export.rules import Consent
+from cc_langfuse.export.run import Run
+from cc_langfuse.export.spans import SpanEncoder
+from cc_langfuse.export.turn_log import log_settled, log_started
+from cc_langfuse.model import now_ms
+from cc_langfuse.store.outbox import Outbox, Parcel, flush_to_disk
+from cc_langfuse.store.outbox_queries import Place, Unsent, read_unsent, size_of
+from cc_langfuse.store.records import observations_by_id
+
+# Characters of stored text that are claimed at once. A flight can take several requests, but only two transactions.
+FLIGHT_SIZE = 2_000_000
+# A turn with news of this age has a lane of its own, so it never waits behind history.
+LIVE_MS = 120_000
+
+log = logging.getLogger(__name__)
+
+
+class _Load(Struct, gc=False):
+    """One turn's share of a flight. It comes from beyond the cursor, or from a parcel."""
+
+    place: Place
+    source: Unsent | Parcel
+    spans: dict[str, bytes]
+    size: int
+    through: int = 0
+    already_held: int = 0
+
+
+class _Flight(Struct):
+    parcels: list[tuple[Place, Parcel]]
+    new_traces: list[Place]
+    errand: Errand[Receipt]
+
+
+class SpanFlow:
+    def __init__(self, run: Run, backlog: Backlog, needs_probe: Callable[[str], bool]) -> None:
+        self._run, self._backlog, self._needs_probe = run, backlog, needs_probe
+        self._outbox = Outbox(run.store, backlog.destination.n)
+        self._encoder = SpanEncoder(run.store, run.settings)
+        self._poster = Poster(run.api.transport, run.stop.is_set)
+        # By whether it is the live lane.
+        self._flights: dict[bool, _Flight] = {}
+        # What an earlier process set aside gets one more try: the server may have changed.
+        self._retries = {parcel.n for _, parcel in backlog.set_aside}
+        self.backoff = Backoff()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._flights)
+
+    @property
+    def in_flight(self) -> set[int]:
+        return {parcel.n for flight in self._flights.values() for _, parcel in flight.parcels}
+
+    def land(self) -> None:
+        for lane, flight in list(self._flights.items()):
+            if flight.errand.done:
+                del self._flights[lane]
+                self._settle(flight, flight.errand.result())
+
+    def launch(self) -> float:
+        """Gives the time at which to call it again, if nothing else happens."""
+        if not self.backoff.ready:
+            return self.backoff.next_try_at
+        again_at = NEVER
+        for live in (True, False):
+            if live not in self._flights and (loads := self._gather(live)):
+                if flight := self._claim(loads):
+                    self._flights[live] = flight
+                else:
+                    again_at = 0
+        return again_at
+
+    def _candidates(self, live: bool) -> Iterator[tuple[Place, Unsent | Parcel]]:
+        backlog, live_ms = self._backlog, now_ms() - LIVE_MS
+        if not live:
+            yield from (held for held in backlog.parcels if held[1].state == "queued" or held[1].n in self._retries)
+        for due in list(backlog.unsent.values()):
+            if (due.latest_ms > live_ms) == live and not self._needs_probe(due.place.session_id):
+                yield due.place, due
+
+    def _gather(self, live: bool) -> list[_Load]:
+        loads, room, consent = [], FLIGHT_SIZE, Consent()
+        for place, source in self._candidates(live):
+            session = self._backlog.sessions.get(place.session_id)
+            if session is None or not consent.given(session):
+                self._backlog.withdraw(place.session_id)
+                continue
+            if isinstance(source, Parcel):
+                held = observations_by_id(self._run.store, source.span_ids)
+                wanted = [held[id] for id in source.span_ids if id in held]
+                load = _Load(place, source, {}, sum(map(size_of, wanted)))
+            else:
+                read, through, size = read_unsent(self._run.store, place.turn_id, source.cursor, room)
+                found = self._outbox.found_in(place.trace_id)
+                wanted = [seen for seen in read if seen.id not in found]
+                load = _Load(place, source, {}, size, through, len(read) - len(wanted))
+                source.count = max(1, source.count - len(read)) if size >= room else 0
+            load.spans = self._encoder.encode_turn(session, place.turn_id, wanted)
+            loads.append(load)
+            if (room := room - load.size) <= 0:
+                break
+        return loads
+
+    def _claim(self, loads: list[_Load]) -> _Flight | None:
+        outbox, backlog = self._outbox, self._backlog
+        sessions = {load.place.session_id for load in loads}
+        # From this commit until the answer is recorded, a crash leaves the spans unsure, and they are read back.
+        with self._run.writing():
+            won = [load for load in loads if self._take(load)]
+            parcels = [(w.place, outbox.hold(w.place.turn_id, list(w.spans), "unsure")) for w in won if w.spans]
+            outbox.begin_sessions(sessions - backlog.begun)
+        backlog.begun |= sessions
+        new_traces = [load.place for load in won if _starts_trace(load)]
+        for load in loads:
+            if isinstance(load.source, Unsent):
+                load.source.cursor = load.through
+                if not load.source.count:
+                    del backlog.unsent[load.place.turn_id]
+        if len(won) < len(loads):
+            backlog.reload(list(sessions))
+        backlog.refresh_parcels()
+        self._run.count(already_held=sum(load.already_held for load in won))
+        spans = {id: span for load in won for id, span in load.spans.items()}
+        return _Flight(parcels, new_traces, self._post(spans)) if spans else None
+
+    def _take(self, load: _Load) -> bool:
+        if isinstance(load.source, Parcel):
+            return self._outbox.take(load.source)
+        return self._outbox.advance(load.place.turn_id, load.source.cursor, load.through)
+
+    def _post(self, spans: dict[str, bytes]) -> Errand[Receipt]:
+        # In an outage, each try would leave one more batch to wait out the read-back delay.
+        check_first = self.backoff.failures > 1 and isinstance(self.backoff.failure, Unsure)
+
+        def post() -> Receipt:
+            flush_to_disk(self._run.settings.store_path)
+            return self._poster.post(spans, check_first)
+
+        return Errand(post, self._run.wake)
+
+    def _settle(self, flight: _Flight, receipt: Receipt) -> None:
+        reached = [place for place, parcel in flight.parcels if not receipt.accepted.isdisjoint(parcel.span_ids)]
+        with self._run.writing():
+            for _, parcel in flight.parcels:
+                if self._outbox.take(parcel) and not receipt.accepted.issuperset(parcel.span_ids):
+                    self._hold_rest(parcel, receipt)
+            if reached:
+                self._outbox.note_delivery(place.turn_id for place in reached)
+        self._run.count(delivered=len(receipt.accepted))
+        self._backlog.refresh_parcels()
+        reached_turns = {place.turn_id for place in reached}
+        log_started(self._backlog, [place for place in flight.new_traces if place.turn_id in reached_turns])
+        log_settled(self._backlog, [place for place, _ in flight.parcels] if not self.backoff.failures else reached)
+        for id, reason in receipt.refused.items():
+            log.warning("Span %s was set aside. %s", id, reason)
+        if receipt.accepted or not receipt.failure:
+            self.backoff.succeed()
+        if receipt.failure:
+            self._run.fail(self.backoff, receipt.failure)
+
+    def _hold_rest(self, parcel: Parcel, receipt: Receipt) -> None:
+        rest = [id for id in parcel.span_ids if id not in receipt.accepted]
+        if unsure := [id for id in rest if id in receipt.unsure]:
+            self._outbox.hold(parcel.turn_id, unsure, "unsure")
+        if queued := [id for id in rest if id not in receipt.unsure and id not in receipt.refused]:
+            self._outbox.hold(parcel.turn_id, queued, "queued")
+        for id in receipt.refused.keys() & rest:
+            self._outbox.hold(parcel.turn_id, [id], "set_aside", receipt.refused[id])
+
+
+def _starts_trace(load: _Load) -> bool:
+    return isinstance(load.source, Unsent) and not load.source.cursor and load.place.turn_id == load.place.root_id

@@ -1,0 +1,134 @@
+"""How far delivery has come, from the store alone."""
+
+from __future__ import annotations
+
+from typing import Literal
+from urllib.parse import quote
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cc_langfuse.export.backlog import Backlog
+from cc_langfuse.export.ledger import LastRun, last_error, last_run
+from cc_langfuse.export.route import destination_of, route_of
+from cc_langfuse.export.rules import rules_for
+from cc_langfuse.model import Scope
+from cc_langfuse.settings import Settings
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.outbox_destinations import Destination
+from cc_langfuse.store.outbox_queries import last_sent, spans_by_id, turn_counts
+from cc_langfuse.store.records import turns_of
+
+TurnState = Literal["local", "waiting", "streaming", "delivered", "set_aside"]
+
+
+class SetAside(Struct, frozen=True):
+    span_id: str
+    name: str
+    trace_id: str
+    session_id: str
+    at_ms: int
+    reason: str
+
+
+class DeliveryStatus(Struct, frozen=True):
+    # Empty when nothing is sent, or ever was.
+    host: str = ""
+    project_id: str = ""
+    # Spans that wait; of them, those in flight or with an unknown outcome.
+    backlog: int = 0
+    unconfirmed: int = 0
+    # Sessions that `--since all` would add.
+    older_sessions: int = 0
+    last_delivery_ms: int | None = None
+    last_error: str = ""
+    last_error_ms: int | None = None
+    set_aside: list[SetAside] = []
+    # By session; one that is not here has none.
+    turn_counts: dict[str, int] = {}
+
+    @property
+    def failing(self) -> bool:
+        """Whether nothing has been delivered since the last error."""
+        return (self.last_error_ms or 0) > (self.last_delivery_ms or 0)
+
+
+class TurnDelivery(Struct, frozen=True):
+    # `local`: it is not to be sent. `streaming`: all so far has arrived, and the turn is open.
+    state: TurnState
+    # Of the trace in Langfuse, once part of the turn was sent there.
+    url: str = ""
+
+
+def delivery_status(store: Store, settings: Settings, destination: Destination | None = None) -> DeliveryStatus:
+    backlog = current_backlog(store, settings, destination)
+    if backlog is None:
+        return DeliveryStatus()
+    backlog.refresh()
+    destination, (error, error_ms) = backlog.destination, last_error(store)
+    return DeliveryStatus(
+        host=destination.host,
+        project_id=destination.project_id,
+        backlog=backlog.waiting,
+        unconfirmed=sum(len(parcel.span_ids) for _, parcel in backlog.parcels if parcel.state == "unsure"),
+        older_sessions=len(backlog.too_old),
+        last_delivery_ms=destination.last_delivery_ms or None,
+        last_error=error,
+        last_error_ms=error_ms,
+        set_aside=[
+            SetAside(span.id, span.name, place.trace_id, place.session_id, parcel.at_ms, parcel.reason)
+            for place, parcel in backlog.set_aside
+            for span in spans_by_id(store, parcel.span_ids)
+        ],
+        turn_counts=turn_counts(store, destination.n, {place.root_id for place in backlog.unfinished()}),
+    )
+
+
+def turn_deliveries(store: Store, settings: Settings, session_id: str) -> dict[str, TurnDelivery]:
+    """By turn id, for every turn of the session. A root's state covers the subagents in its trace."""
+    turns = turns_of(store, session_id)
+    backlog = current_backlog(store, settings)
+    if backlog is None:
+        return {turn.id: TurnDelivery("local") for turn in turns}
+    backlog.look_at(session_id)
+    destination = backlog.destination
+    sent = last_sent(store, destination.n, (turn.id for turn in turns))
+    refused = {id for place, _ in backlog.set_aside for id in (place.turn_id, place.root_id)}
+    unfinished = {id for place in backlog.unfinished() for id in (place.turn_id, place.root_id)}
+    has_page = destination.project_id and not destination.project_id.startswith("key:")
+    traces_url = f"{destination.host}/project/{quote(destination.project_id, safe='')}/traces/"
+    deliveries = {}
+    for turn in turns:
+        state: TurnState
+        if turn.id in refused:
+            state = "set_aside"
+        elif turn.id in sent and turn.id not in unfinished:
+            state = "delivered" if turn.closed else "streaming"
+        elif session_id in backlog.sessions and (backlog.rules.subagents or not turn.agent_id):
+            state = "waiting"
+        else:
+            state = "local"
+        deliveries[turn.id] = TurnDelivery(state, traces_url + turn.trace_id if has_page and turn.id in sent else "")
+    return deliveries
+
+
+def undelivered_sessions(store: Store, settings: Settings) -> set[str]:
+    """The sessions of which some run could still send something, whatever folders it watches."""
+    backlog = current_backlog(store, settings)
+    if backlog is None:
+        return set()
+    backlog.rules = replace(backlog.rules, folders=("",), whole_folders=False, follow_begun=True)
+    backlog.refresh()
+    named = current_backlog(store, settings) or backlog
+    named.refresh()
+    return {place.session_id for view in (backlog, named) for place in view.unfinished()}
+
+
+def current_backlog(store: Store, settings: Settings, destination: Destination | None = None) -> Backlog | None:
+    """As the latest run saw it: a service may have other flags and keys than the shell that asks."""
+    route, run = route_of(settings), last_run(store)
+    if route and (run is None or run.route != route) and settings.trace:
+        run = LastRun(route, rules_for(settings, Scope(settings.watch_dirs)))
+    if run is None:
+        return None
+    return Backlog(store, destination or destination_of(store, run.route, run.rules.since_ms), run.rules)

@@ -1,0 +1,180 @@
+"""HTTP to the destination: proxies, certificates, and the meaning of each answer."""
+
+from __future__ import annotations
+
+import logging
+import os
+import ssl
+import time
+from email.utils import mktime_tz, parsedate_tz
+from urllib.parse import urlsplit
+
+import httpx
+from isal import igzip
+
+from cc_langfuse import __version__
+from cc_langfuse.errors import UserError
+from cc_langfuse.export import otlp
+from cc_langfuse.export.failures import (
+    Failure,
+    Invalid,
+    KeysRefused,
+    Misconfigured,
+    NotServed,
+    Throttled,
+    TooLarge,
+    Unreachable,
+    Unsure,
+)
+from cc_langfuse.export.route import require_route
+from cc_langfuse.settings import Settings
+
+TIMEOUT = httpx.Timeout(30, connect=5)
+# Under Node's 5 s: a request on a connection that the server is just closing has an unknown outcome.
+KEEP_ALIVE_S = 4
+LONGEST_PAUSE_S = 3600
+JSON = {"Content-Type": "application/json"}
+_EXPORT_HEADERS = {**JSON, "Content-Encoding": "gzip"}
+_NOTHING_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+
+
+class Transport:
+    """Several threads may use it at once. Every method raises `Failure`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.route = require_route(settings)
+        self.collector = bool(settings.otlp_endpoint)
+        self._base_url = settings.otlp_endpoint or settings.base_url
+        self._traces_url = _traces_url(settings)
+        self._server = f"{'The OTLP endpoint' if self.collector else 'Langfuse at'} {self.route.host}"
+        self._url_setting = "CC_LANGFUSE_OTLP_ENDPOINT" if self.collector else "LANGFUSE_BASE_URL"
+        # It would log every URL, with any password in it.
+        logging.getLogger("httpx").setLevel(logging.WARNING)
+        headers = httpx.Headers({"User-Agent": f"cc-langfuse/{__version__}", "x-langfuse-ingestion-version": "4"})
+        headers.update(settings.otlp_headers)
+        try:
+            self._client = httpx.Client(
+                auth=None if self.collector else (settings.public_key, settings.secret_key),
+                headers=headers,
+                verify=_trusted(settings) if urlsplit(self._base_url).scheme == "https" else False,
+                timeout=TIMEOUT,
+                limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE_S),
+            )
+        except (ImportError, ValueError, httpx.InvalidURL) as error:
+            raise UserError(
+                "The proxy in HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or NO_PROXY cannot be used. "
+                "Name an http:// or https:// proxy; SOCKS needs the socksio package."
+            ) from error
+
+    def close(self) -> None:
+        self._client.close()
+
+    def export(self, spans: list[bytes]) -> None:
+        body = igzip.compress(otlp.request(spans), 1)
+        answer = self._request("POST", self._traces_url, body, _EXPORT_HEADERS)
+        # Langfuse answers with JSON, or with protobuf's empty message. A login page answers 200 too.
+        said = answer.content.lstrip()
+        if said.startswith(b"<") or not (self.collector or said[:1] in (b"", b"{")):
+            raise self.not_the_api()
+        if self.collector and (rejected := otlp.rejected_count(said)):
+            logging.getLogger(__name__).warning("%s dropped %d spans without saying which.", self._server, rejected)
+
+    def check_export(self) -> None:
+        """Tries the keys and the route for spans, and writes nothing."""
+        self.export([])
+
+    def get(self, path: str, query: dict[str, str]) -> bytes:
+        return self._request("GET", self._base_url + path, query=query).content
+
+    def post(self, path: str, body: bytes) -> bytes:
+        return self._request("POST", self._base_url + path, body, JSON).content
+
+    def not_the_api(self) -> NotServed:
+        return NotServed(
+            f"{self._server} answered with something else than its API, such as a login page. "
+            f"Check {self._url_setting}, and any proxy on the way."
+        )
+
+    def _request(
+        self,
+        method: str,
+        url: str,
+        body: bytes | None = None,
+        headers: dict[str, str] | None = None,
+        query: dict[str, str] | None = None,
+    ) -> httpx.Response:
+        try:
+            answer = self._client.request(method, url, content=body, headers=headers, params=query or None)
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise Misconfigured(f"{self._url_setting} is not a valid URL ({error}). Correct it.") from error
+        except _NOTHING_SENT as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise Misconfigured(
+                    f"{self._server} has a certificate that is not trusted ({error}). "
+                    "For a private CA, set CC_LANGFUSE_CA_BUNDLE to its PEM file."
+                ) from error
+            raise Unreachable(
+                f"{self._server} cannot be reached ({error or 'timed out'}). "
+                f"Check {self._url_setting}, the network and any proxy."
+            ) from error
+        except httpx.HTTPError as error:
+            raise Unsure(f"{self._server} gave no answer ({type(error).__name__}).") from error
+        if not answer.is_success:
+            raise self._failure(answer)
+        return answer
+
+    def _failure(self, answer: httpx.Response) -> Failure:
+        status = answer.status_code
+        said = f"{self._server} answered {status}"
+        keys = "CC_LANGFUSE_OTLP_HEADERS" if self.collector else "LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY"
+        if status >= 500 or status == 408:
+            return Unsure(f"{said}.", _retry_after_s(answer))
+        if status == 429:
+            return Throttled(f"{said}: its rate limit was reached.", _retry_after_s(answer))
+        if status == 413:
+            return TooLarge(f"{said}: the request is too large. Raise the body limit of the proxy in front of it.")
+        if status in (400, 422):
+            return Invalid(f"{said}: it refused the request. Check {self._url_setting}, and the server's log.")
+        if status == 401:
+            return KeysRefused(f"{said}: it refused the keys. Check {keys}, and that they belong to this host.")
+        if status == 403 and b"suspended" in answer.content:
+            return KeysRefused(f"{said}: ingestion is suspended. Check the usage limit of the organization's plan.")
+        if status == 403:
+            return NotServed(f"{said}: access is denied. Check {keys}; an organization's keys cannot send traces.")
+        if status == 407:
+            return Misconfigured("The proxy answered 407: it wants credentials. Put them in HTTP_PROXY's URL.")
+        if status < 400:
+            return NotServed(f"{said}, a redirect, which is not followed. Set {self._url_setting} to the final URL.")
+        version = "" if self.collector else "; Langfuse 3.98.2 or later is needed"
+        return NotServed(f"{said}. Check {self._url_setting}{version}.")
+
+
+def _traces_url(settings: Settings) -> str:
+    if not settings.otlp_endpoint:
+        return f"{settings.base_url}/api/public/otel/v1/traces"
+    url = urlsplit(settings.otlp_endpoint)
+    return url._replace(path=url.path.removesuffix("/v1/traces") + "/v1/traces").geturl()
+
+
+def _trusted(settings: Settings) -> ssl.SSLContext:
+    """The public authorities (or SSL_CERT_FILE), the system's, and the user's own."""
+    variable, file = "SSL_CERT_FILE", os.environ.get("SSL_CERT_FILE")
+    try:
+        context = httpx.create_ssl_context()
+        context.load_default_certs()
+        if settings.ca_bundle:
+            variable, file = "CC_LANGFUSE_CA_BUNDLE", str(settings.ca_bundle)
+            context.load_verify_locations(file)
+    except OSError as error:
+        raise UserError(f"{variable} must name a PEM file of certificates, but {file} is not one ({error}).") from error
+    return context
+
+
+def _retry_after_s(answer: httpx.Response) -> float:
+    text = answer.headers.get("Retry-After", "")
+    try:
+        seconds = float(text)
+    except ValueError:
+        date = parsedate_tz(text)
+        seconds = mktime_tz(date) - time.time() if date else 0
+    return min(seconds, LONGEST_PAUSE_S) if seconds > 0 else 0

@@ -1,0 +1,157 @@
+"""Reads what a destination has been sent, and what it still lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import closing
+
+from msgspec import Struct
+
+from cc_langfuse.model import Observation
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.outbox import Parcel
+from cc_langfuse.store.records import OUTLINE_COLUMNS, PAYLOAD_COLUMNS, as_json, observation_from
+
+_IN_LIST = "IN (SELECT value FROM json_each(?2))"
+_PLACE_COLUMNS = "t.id, t.session_id, t.root_id, t.trace_id, t.agent_id != '', t.closed AND root.closed"
+_ROOT = "CROSS JOIN turns root ON root.id = t.root_id"
+_UNSENT = "FROM observations o WHERE o.turn_id = t.id AND o.ready > coalesce(c.through, 0)"
+
+
+class Place(Struct, frozen=True, gc=False):
+    """What decides whether a turn may be sent."""
+
+    turn_id: str
+    session_id: str
+    root_id: str
+    trace_id: str
+    subagent: bool
+    # Both the turn and the root of its trace.
+    closed: bool
+
+
+class Unsent(Struct, gc=False):
+    """The final observations beyond a turn's cursor."""
+
+    place: Place
+    cursor: int
+    count: int
+    latest_ms: int
+
+
+class SentSpan(Struct, frozen=True, gc=False):
+    id: str
+    name: str
+    start_ms: int
+
+
+class SentTurn(Struct, frozen=True, gc=False):
+    place: Place
+    through: int
+    sent_ms: int
+
+
+def unsent_since(store: Store, destination: int, revision: int) -> list[Unsent]:
+    return _unsent(store, "t.revision > ?2", destination, revision)
+
+
+def unsent_in(store: Store, destination: int, session_ids: Iterable[str]) -> list[Unsent]:
+    return _unsent(store, f"t.session_id {_IN_LIST}", destination, as_json(session_ids))
+
+
+def _unsent(store: Store, condition: str, destination: int, value: int | str) -> list[Unsent]:
+    query = f"""
+        SELECT {_PLACE_COLUMNS}, coalesce(c.through, 0), (SELECT count(*) {_UNSENT}),
+            (SELECT end_ms {_UNSENT} ORDER BY o.ready DESC LIMIT 1)
+        FROM turns t LEFT JOIN cursors c ON c.destination = ?1 AND c.turn_id = t.id {_ROOT}
+        WHERE {condition} AND EXISTS (SELECT 1 {_UNSENT})"""
+    return [Unsent(Place(*row[:6]), *row[6:]) for row in store.db.execute(query, (destination, value))]
+
+
+def parcels_of(store: Store, destination: int) -> list[tuple[Place, Parcel]]:
+    query = f"""
+        SELECT {_PLACE_COLUMNS}, p.n, p.turn_id, p.state, p.at_ms, p.reason, p.span_ids
+        FROM parcels p CROSS JOIN turns t ON t.id = p.turn_id {_ROOT} WHERE p.destination = ? ORDER BY p.n"""
+    rows = store.db.execute(query, (destination,))
+    return [(Place(*row[:6]), Parcel(row[6], row[7], row[8], row[9], row[10], row[11].split())) for row in rows]
+
+
+def place_of(store: Store, turn_id: str) -> Place | None:
+    """None while a subagent waits for its link."""
+    row = store.db.execute(f"SELECT {_PLACE_COLUMNS} FROM turns t {_ROOT} WHERE t.id = ?", (turn_id,)).fetchone()
+    return None if row is None else Place(*row)
+
+
+def read_unsent(store: Store, turn_id: str, cursor: int, budget: int) -> tuple[list[Observation], int, int]:
+    """The next observations of a turn, until their size reaches `budget`; the cursor after them; and that size."""
+    query = f"""
+        SELECT {OUTLINE_COLUMNS}, {PAYLOAD_COLUMNS} FROM observations o JOIN payloads p USING (n)
+        WHERE o.turn_id = ? AND o.ready > ? ORDER BY o.ready"""
+    found, size = [], 0
+    with closing(store.db.execute(query, (turn_id, cursor))) as rows:
+        for row in rows:
+            found.append(observation := observation_from(row))
+            cursor, size = row[6], size + size_of(observation)
+            if size >= budget:
+                break
+    return found, cursor, size
+
+
+def size_of(observation: Observation) -> int:
+    """In characters, with an allowance for all that is not text."""
+    return 600 + len(observation.input) + len(observation.output) + len(observation.thinking)
+
+
+def files_of(store: Store, session_ids: Iterable[str]) -> list[tuple[str, str]]:
+    """Session and path, for those of the sessions that have a turn."""
+    query = """
+        SELECT session_id, path FROM files f WHERE session_id IN (SELECT value FROM json_each(?))
+        AND EXISTS (SELECT 1 FROM turns t WHERE t.session_id = f.session_id)"""
+    return store.db.execute(query, (as_json(session_ids),)).fetchall()
+
+
+def begun_sessions(store: Store, destination: int) -> set[str]:
+    return {
+        row[0]
+        for row in store.db.execute("SELECT session_id FROM begun_sessions WHERE destination = ?", (destination,))
+    }
+
+
+def first_traces(store: Store, session_ids: Iterable[str]) -> list[str]:
+    query = """
+        SELECT (SELECT trace_id FROM turns WHERE session_id = value AND agent_id = '' ORDER BY start_ms LIMIT 1)
+        FROM json_each(?)"""
+    return [row[0] for row in store.db.execute(query, (as_json(session_ids),)) if row[0]]
+
+
+def spans_by_id(store: Store, ids: Iterable[str]) -> list[SentSpan]:
+    query = "SELECT id, name, start_ms FROM observations WHERE id IN (SELECT value FROM json_each(?))"
+    return [SentSpan(*row) for row in store.db.execute(query, (as_json(ids),))]
+
+
+def sent_turns(store: Store, destination: int, since_ms: int) -> list[SentTurn]:
+    """The turns with a cursor, in the traces that began at `since_ms` or later, trace by trace."""
+    query = f"""
+        SELECT {_PLACE_COLUMNS}, c.through, c.sent_ms FROM cursors c CROSS JOIN turns t ON t.id = c.turn_id {_ROOT}
+        WHERE c.destination = ? AND root.start_ms >= ? ORDER BY root.start_ms, root.id"""
+    return [SentTurn(Place(*row[:6]), *row[6:]) for row in store.db.execute(query, (destination, since_ms))]
+
+
+def sent_spans(store: Store, turn: SentTurn) -> list[SentSpan]:
+    query = "SELECT id, name, start_ms FROM observations WHERE turn_id = ? AND ready BETWEEN 1 AND ?"
+    return [SentSpan(*row) for row in store.db.execute(query, (turn.place.turn_id, turn.through))]
+
+
+def last_sent(store: Store, destination: int, turn_ids: Iterable[str]) -> dict[str, int]:
+    """When part of each turn last went out; turns of which nothing did are left out."""
+    query = f"SELECT turn_id, sent_ms FROM cursors WHERE destination = ?1 AND turn_id {_IN_LIST}"
+    return dict(store.db.execute(query, (destination, as_json(turn_ids))))
+
+
+def turn_counts(store: Store, destination: int, unfinished_roots: Iterable[str]) -> dict[str, int]:
+    """By session: the closed turns of the main thread that were sent, less those named."""
+    query = f"""
+        SELECT t.session_id, count(*) FROM turns t CROSS JOIN cursors c ON c.destination = ?1 AND c.turn_id = t.id
+        WHERE t.agent_id = '' AND t.closed AND t.id NOT {_IN_LIST}
+        AND NOT EXISTS (SELECT 1 {_UNSENT}) GROUP BY t.session_id"""
+    return dict(store.db.execute(query, (destination, as_json(unfinished_roots))))
