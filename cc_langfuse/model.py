@@ -23,6 +23,8 @@ TASK_NOTIFICATION = "Task Notification"
 RESPONSE_CONTINUED = "Claude Response (continued)"
 
 MAX_STORED_CHARS = 1_000_000
+# A time later than all others.
+NEVER = 2**62
 
 
 def now_ms() -> int:
@@ -161,7 +163,7 @@ class Launch(Struct, omit_defaults=True, gc=False):
     tool_use_id: str
     tool: str
     start_ms: int
-    # Zero while the call has no result.
+    # Zero while the call has no result, and NEVER if its turn closed without one.
     end_ms: int = 0
     prompt_digest: str = ""
     agent_type: str = ""

@@ -24,8 +24,6 @@ IGNORED_TYPES = frozenset(
     pr-link queue-operation relocated tag tools-used worktree-state
     stream_event rate_limit_event tool_progress tool_use_summary""".split()  # noqa: SIM905
 )
-# A gateway's counter is shorter than any id that is unique in the world.
-UNIQUE_ID_CHARS = 20
 # 2001 to 2200: a time outside is damage, and would not fit OTLP.
 PLAUSIBLE_MS = range(10**12, 7 * 10**12)
 MAX_NAME_CHARS = 200
@@ -113,7 +111,7 @@ class Decoder:
             return self._synthetic(line, plain_text(message.content), uuid, at_ms)
         usage, model, message_id = message.usage, self._name(message.model), (message.id or "")[:MAX_NAME_CHARS]
         request_id = line.requestId or line.request_id or ""
-        request = request_id if len(request_id) >= UNIQUE_ID_CHARS else line.requestRef
+        request = request_id if len(request_id) >= rows.UNIQUE_ID_CHARS else line.requestRef
         reply = rows.Reply(
             uuid,
             at_ms,
@@ -192,7 +190,7 @@ class Decoder:
 
     def _bill(self, line: Line) -> rows.Bill:
         totals = {self._name(model): total_usage(total) for model, total in (line.modelUsage or {}).items()}
-        return rows.Bill("", 0, line.startTime or 0, totals)
+        return rows.Bill("", 0, self._name(str(line.startTime or line.session_id)), totals)
 
     def _result(self, line: Line, uuid: str, at_ms: int) -> list[Row]:
         if line.session_id is None:
@@ -244,13 +242,7 @@ def _time(line: Line) -> int:
 
 def _error_message(error: Any) -> str:
     while isinstance(error, dict):
-        error = (
-            error.get("formatted")
-            or error.get("message")
-            or error.get("error")
-            or error.get("cause")
-            or error.get("code")
-        )
+        error = next(filter(None, map(error.get, ("formatted", "message", "error", "cause", "code"))), None)
     return error if isinstance(error, str) else "The request failed"
 
 

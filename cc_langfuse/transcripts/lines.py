@@ -12,6 +12,7 @@ from cc_langfuse.transcripts.wire import Line
 
 # Each failed start costs a pass over the line.
 MAX_FAILED_STARTS = 100
+SPREAD_DOCUMENT = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\r?\n\s+"')
 
 _decode = msgspec.json.Decoder(Line).decode
 _raw_decode = json.JSONDecoder(strict=False).raw_decode

@@ -8,6 +8,9 @@ from msgspec import Struct
 
 from cc_langfuse.model import Usage
 
+# A gateway's counter is shorter than any id that is unique in the world.
+UNIQUE_ID_CHARS = 20
+
 
 class Row(Struct, gc=False):
     # For a row that a fork copied under a new uuid, the original's.
@@ -165,7 +168,7 @@ class Bill(Row, gc=False):
     """Claude Code's running total, by model."""
 
     # The totals of one count share this.
-    counted_since: float
+    count_id: str
     totals: dict[str, Usage]
 
 

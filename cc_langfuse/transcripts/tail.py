@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
 import zlib
 from typing import BinaryIO
 
 from msgspec import Struct
 
-from cc_langfuse.transcripts.lines import as_lines, is_whole
+from cc_langfuse.transcripts.lines import SPREAD_DOCUMENT, as_lines, is_whole
 
 CHUNK_BYTES = 1 << 20
 MAX_LINE_BYTES = 256_000_000
 # More than any row's trailing ids and times, so that no other row can look the same.
 CHECKED_BYTES = 1024
-
-_SPREAD_DOCUMENT = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\r?\n\s+"')
 
 
 class Position(Struct, frozen=True, gc=False):
@@ -62,7 +59,7 @@ def read_chunk(path: str, position: Position) -> Chunk:
                 data = data if newline or is_whole(data) else b""
                 end = start + len(data)
             at_end = line_end == size
-        if start == 0 and size <= MAX_LINE_BYTES and _SPREAD_DOCUMENT.match(data):
+        if start == 0 and size <= MAX_LINE_BYTES and SPREAD_DOCUMENT.match(data):
             document = _read(file, 0, size)
             if is_whole(document):
                 data, end, at_end = as_lines(document), size, True

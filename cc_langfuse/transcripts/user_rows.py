@@ -11,7 +11,7 @@ from cc_langfuse.redaction import Redactor
 from cc_langfuse.transcripts.content import plain_text, safe_text
 from cc_langfuse.transcripts.rows import Context, Interrupt, Prompt, Row, Started, ToolResult
 from cc_langfuse.transcripts.usage import call_usage
-from cc_langfuse.transcripts.wire import NOTHING, Attachment, Block, Line, Origin, Outcome
+from cc_langfuse.transcripts.wire import NOTHING, Attachment, Block, Line, Origin, Outcome, StartedIds
 
 INTERRUPTED = "[Request interrupted by user"
 SUMMARY = "This session is being continued from a previous conversation"
@@ -20,6 +20,7 @@ COMMAND_OUTPUTS = ("<local-command-", "<bash-stdout>", "<bash-stderr>")
 REFUSALS = ("The user doesn't want to", "Permission to use ", "Claude requested permissions", "Permission for this")
 
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
+_decode_ids = msgspec.json.Decoder(StartedIds | str | list[msgspec.Raw] | None).decode
 _PREAMBLE = re.compile(r"\s*<(system-reminder|ide_opened_file|ide_selection|ide_diagnostics)>.*?</\1>\s*", re.DOTALL)
 
 
@@ -70,7 +71,7 @@ def _by_its_opening(text: str, line: Line, uuid: str, at_ms: int) -> Row:
     if text.startswith(INTERRUPTED):
         return Interrupt(uuid, at_ms)
     if text.startswith(COMMAND_OUTPUTS):
-        return Context(uuid, at_ms, text, "command output")
+        return Context(uuid, at_ms, text, "" if starts_turn else "command output")
     if text.startswith(("<command-name>", "<command-message>")):
         typed = f"/{_tag(text, 'command-name').lstrip('/')} {_tag(text, 'command-args')}".strip()
         return Prompt(uuid, at_ms, typed, certain=starts_turn)
@@ -117,23 +118,13 @@ def _result(line: Line, block: Block, uuid: str, at_ms: int, redactor: Redactor)
     return ToolResult(uuid, at_ms, block.tool_use_id or "", safe_text(text, redactor), how, started)
 
 
-class _Ids(msgspec.Struct, gc=False):
-    agentId: str | None = None
-    resumedAgentId: str | None = None
-    runId: str | None = None
-    backgroundTaskId: str | None = None
-
-
-_decode_ids = msgspec.json.Decoder(_Ids | str | list[msgspec.Raw] | None).decode
-
-
 def _outcome(raw: msgspec.Raw) -> Outcome | None:
     """Only for a result that started something: the others hold whole files."""
     if raw is NOTHING:
         return None
     try:
         ids = _decode_ids(raw)
-        if isinstance(ids, _Ids) and (ids.agentId or ids.backgroundTaskId or ids.runId or ids.resumedAgentId):
+        if isinstance(ids, StartedIds) and (ids.agentId or ids.backgroundTaskId or ids.runId or ids.resumedAgentId):
             return _decode_outcome(raw)
     except (ValueError, RecursionError):
         pass

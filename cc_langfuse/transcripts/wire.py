@@ -182,15 +182,18 @@ class Line(Struct, gc=False):
     usage: Raw = NOTHING
 
 
-class Outcome(Struct, gc=False):
-    """What `toolUseResult` says of the work that a call started."""
-
-    status: str | None = None
+class StartedIds(Struct, gc=False):
     agentId: str | None = None
     resumedAgentId: str | None = None
     runId: str | None = None
-    taskId: str | None = None
     backgroundTaskId: str | None = None
+
+
+class Outcome(StartedIds, gc=False):
+    """What `toolUseResult` says of the work that a call started."""
+
+    status: str | None = None
+    taskId: str | None = None
     content: str | list[Block] | None = None
     usage: ApiUsage | None = None
 

@@ -41,6 +41,7 @@ CREATE TABLE turns (
 );
 CREATE INDEX turns_by_session ON turns (session_id, agent_id, start_ms);
 CREATE INDEX turns_by_revision ON turns (revision);
+CREATE INDEX turns_by_parent ON turns (parent_id) WHERE parent_id != '';
 
 -- Kept narrow, so that a report can scan it: bulky text is in `payloads`.
 CREATE TABLE observations (
@@ -103,14 +104,17 @@ CREATE TABLE launches (
     continues INTEGER NOT NULL,
     background INTEGER NOT NULL
 );
-CREATE INDEX launches_by_session ON launches (session_id, start_ms);
+CREATE INDEX launches_by_time ON launches (session_id, start_ms);
+CREATE INDEX launches_by_call ON launches (session_id, tool_use_id);
+CREATE INDEX launches_by_agent ON launches (session_id, agent_id);
+CREATE INDEX launches_by_run ON launches (session_id, run_id);
 
 -- A row stays after its file is deleted: the path still says which runs may send the session.
 CREATE TABLE files (
     -- Absolute, with the watched folder's symlinks resolved; `-:<random token>` for standard input.
     path TEXT PRIMARY KEY,
     session_id TEXT NOT NULL,
-    -- 'main', 'agent' or 'side' (model calls outside any thread).
+    -- 'main', 'agent', 'side' (model calls outside any thread) or 'stream' (what `claude -p` printed).
     role TEXT NOT NULL,
     offset INTEGER NOT NULL,
     -- A checksum of the bytes before `offset`, which shows a rewrite in place.
@@ -124,7 +128,7 @@ CREATE TABLE files (
     unsettled INTEGER NOT NULL,
     state BLOB NOT NULL
 );
-CREATE INDEX files_by_session ON files (session_id);
+CREATE INDEX files_by_session ON files (session_id, role, unsettled);
 
 -- One run of Claude Code in a session, as the hook saw it.
 CREATE TABLE runs (

@@ -1,0 +1,134 @@
+"""Checks what the watcher was asked to do, runs it, and says what came of it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from cc_langfuse.cli.progress import ImportBar
+from cc_langfuse.errors import UserError
+from cc_langfuse.model import Scope
+from cc_langfuse.settings import Settings, parsers
+
+if TYPE_CHECKING:
+    from cc_langfuse.daemon.once import Outcome
+    from cc_langfuse.ingest.reader import Reader
+    from cc_langfuse.turns.closing import Mode
+
+HOW_TO_CONNECT = (
+    "Nothing is sent. To connect Langfuse, run `cc-langfuse init`, "
+    "or set LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY and TRACE_TO_LANGFUSE=true."
+)
+
+
+class Request(Struct):
+    transcripts: list[str]
+    named_folders: bool
+    no_watch: bool
+    once: bool
+    finalize: bool
+
+    @property
+    def piped(self) -> bool:
+        return "-" in self.transcripts
+
+
+def start(settings: Settings, request: Request) -> None:
+    try:
+        scope = _scope(settings, request)
+        if request.once or request.piped:
+            _once(settings, scope, request)
+        else:
+            _daemon(settings, scope)
+    except UserError:
+        if request.piped and not sys.stdin.isatty():
+            # Closing the pipe would kill the Claude Code run that writes to it.
+            with suppress(OSError):
+                while os.read(0, 1 << 20):
+                    pass
+        raise
+
+
+def _scope(settings: Settings, request: Request) -> Scope:
+    if (settings.trace_seed or settings.traceparent) and len(request.transcripts) != 1:
+        name = "CC_LANGFUSE_TRACEPARENT" if settings.traceparent else "CC_LANGFUSE_TRACE_SEED"
+        raise UserError(f"{name} is for one session, so it needs exactly one --transcript. Name one, or unset it.")
+    if request.piped:
+        if len(request.transcripts) > 1 or request.named_folders:
+            raise UserError("`--transcript -` reads standard input alone. Leave out the other transcripts and folders.")
+        return Scope(transcripts=(f"-:{os.urandom(8).hex()}",))
+    if request.finalize and not request.once:
+        raise UserError("--finalize closes turns at the end of a single run. Add --once.")
+    if request.no_watch and not (request.transcripts or request.once):
+        raise UserError("--no-watch leaves nothing to follow. Name a --transcript, or add --once.")
+    transcripts = tuple(dict.fromkeys(str(parsers.path(name)) for name in request.transcripts))
+    folders = () if request.no_watch and transcripts else settings.watch_dirs
+    for path in transcripts:
+        if os.path.isdir(path):
+            raise UserError(f"{path} is a folder, not a transcript. Name a file, or use --watch-dir.")
+        if not os.path.isfile(path) and (request.once or os.path.exists(path)):
+            raise UserError(f"The transcript {path} does not exist, or is not a file. Check the path.")
+    for folder in folders:
+        if folder.is_file():
+            raise UserError(f"{folder} is a file, not a folder to watch. Name a folder, or use --transcript.")
+        if request.once and request.named_folders and not folder.exists():
+            raise UserError(f"The folder {folder} does not exist. Check --watch-dir.")
+    return Scope(folders, transcripts, whole_folders=request.once and request.named_folders)
+
+
+def _once(settings: Settings, scope: Scope, request: Request) -> None:
+    from cc_langfuse.daemon.once import run_once
+
+    with ImportBar() as bar:
+        mode: Mode = "finalize" if request.finalize else "once"
+        outcome = run_once(settings, scope, mode, piped=request.piped, on_progress=bar.show)
+    read, sent = outcome.read, outcome.sent
+    print(_summary(outcome, scope))
+    for note in sent.notes if sent else [HOW_TO_CONNECT]:
+        print(note, file=sys.stderr)
+    problems = [*read.problems[:3], sent.problem if sent else "", "Stopped before the end." * outcome.stopped]
+    if problem := " ".join(filter(None, problems)):
+        raise UserError(problem)
+
+
+def _summary(outcome: Outcome, scope: Scope) -> str:
+    read, sent = outcome.read, outcome.sent
+    parts = [f"{_found(read.sessions, scope)}: {_count(read.turns, 'new turn')} recorded"]
+    if sent:
+        parts.append(f"{_count(sent.delivered, 'span')} sent")
+        parts += [f"{sent.waiting:,} waiting"] * bool(sent.waiting)
+    if read.open_turns:
+        parts.append(f"{_count(read.open_turns, 'turn')} still open (--finalize closes them)")
+    parts += [f"{_count(read.damaged_lines, 'damaged line')}"] * bool(read.damaged_lines)
+    parts += [f"{_count(read.unknown_rows, 'unknown row')} skipped"] * bool(read.unknown_rows)
+    return ", ".join(parts) + "."
+
+
+def _daemon(settings: Settings, scope: Scope) -> None:
+    from cc_langfuse.daemon.watcher import run_watcher
+
+    def show_progress(reader: Reader) -> None:
+        bar.show(reader.tally.bytes_read, reader.bytes_found)
+        if reader.has_backlog:
+            return
+        bar.close()
+        waits = "Watching for more" if reader.sessions else "Waiting for Claude Code to write one"
+        print(f"{_found(len(reader.sessions), scope)}. {waits}; Ctrl-C stops.")
+        host = (settings.otlp_endpoint or settings.base_url).split("/")[2].rpartition("@")[2]
+        print(f"Sending to {host}." if settings.trace else HOW_TO_CONNECT, flush=True)
+
+    with ImportBar() as bar:
+        run_watcher(settings, scope, on_page=lambda link: print(f"Page: {link}", flush=True), on_progress=show_progress)
+
+
+def _found(sessions: int, scope: Scope) -> str:
+    places = ["standard input" if path.startswith("-:") else path for path in scope.transcripts]
+    return f"Found {_count(sessions, 'session')} in {', '.join([*places, *map(str, scope.folders)])}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

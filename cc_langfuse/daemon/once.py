@@ -1,0 +1,96 @@
+"""`--once`: reads what is there, sends it, and ends."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from cc_langfuse.daemon.lock import instance_lock
+from cc_langfuse.daemon.logs import start_logging
+from cc_langfuse.daemon.reading import OnProgress, Read, ReadingProcess, read_files, read_pipe
+from cc_langfuse.daemon.recovery import with_sound_store
+from cc_langfuse.daemon.workers import on_stop_signals
+from cc_langfuse.model import Scope
+from cc_langfuse.settings import Settings
+
+if TYPE_CHECKING:
+    from cc_langfuse.export.sender import Drained
+    from cc_langfuse.turns.closing import Mode
+
+
+class Outcome(Struct):
+    read: Read
+    # None if nothing is to be sent.
+    sent: Drained | None
+    stopped: bool
+
+
+def run_once(settings: Settings, scope: Scope, mode: Mode, *, piped: bool, on_progress: OnProgress) -> Outcome:
+    stop = threading.Event()
+
+    def run() -> Outcome:
+        if settings.trace:
+            read, sent = _read_and_send(settings, scope, mode, piped, on_progress, stop)
+        else:
+            read, sent = (read_pipe if piped else read_files)(settings, scope, mode, on_progress, stop), None
+        if settings.retention_days and not stop.is_set():
+            _prune(settings)
+        return Outcome(read, sent, stop.is_set())
+
+    # A handler that set the event itself could find its own thread holding the event's lock.
+    with on_stop_signals(lambda: threading.Thread(target=stop.set).start()), instance_lock(settings):
+        start_logging(settings, to_file=True)
+        return with_sound_store(settings, run)
+
+
+def _read_and_send(
+    settings: Settings, scope: Scope, mode: Mode, piped: bool, on_progress: OnProgress, stop: threading.Event
+) -> tuple[Read, Drained]:
+    """Files are read by a process of its own, so that reading and sending each have a core."""
+    wake, reading_done = threading.Event(), threading.Event()
+    results: list[Read | BaseException] = []
+
+    def progress(done: int, total: int) -> None:
+        wake.set()
+        on_progress(done, total)
+
+    def read_with(read: Callable[[], Read]) -> None:
+        try:
+            results.append(read())
+        except BaseException as error:  # noqa: BLE001 - raised again below, in the main thread
+            results.append(error)
+        finally:
+            reading_done.set()
+            wake.set()
+
+    with ExitStack() as stack:
+        # Started before the sender's imports, which then cost no time.
+        process = None if piped else stack.enter_context(ReadingProcess(settings, scope, mode))
+        from cc_langfuse.export.sender import Sender
+
+        sender = Sender(settings, scope)
+        reading = threading.Thread(
+            target=read_with,
+            args=(
+                lambda: process.follow(progress, stop) if process else read_pipe(settings, scope, mode, progress, stop),
+            ),
+            daemon=True,
+        )
+        reading.start()
+        sent = sender.drain(reading_done, wake, stop)
+        reading.join()
+    if isinstance(results[0], BaseException):
+        raise results[0]
+    return results[0], sent
+
+
+def _prune(settings: Settings) -> None:
+    from cc_langfuse.daemon.upkeep import prune_old_text
+    from cc_langfuse.store.database import Store
+
+    with Store(settings.store_path) as store:
+        prune_old_text(store, settings)

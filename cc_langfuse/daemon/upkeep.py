@@ -1,0 +1,55 @@
+"""What the watcher does when no rows are waiting: findings and retention."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+
+from cc_langfuse.errors import UserError
+from cc_langfuse.insights.findings import refresh_findings
+from cc_langfuse.settings import Settings
+from cc_langfuse.store.database import Store
+
+log = logging.getLogger(__name__)
+# The sender goes first, and a burst of rows is analysed once.
+ANALYSE_AFTER_S = 0.2
+ANALYSE_FOR_S = 0.03
+PRUNE_FIRST_AFTER_S = 5.0
+PRUNE_EVERY_S = 6 * 3600.0
+
+
+class Upkeep:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+        self._analyse_at = 0.0
+        self._prune_at = time.monotonic() + PRUNE_FIRST_AFTER_S if settings.retention_days else math.inf
+
+    def note_change(self) -> None:
+        self._analyse_at = min(self._analyse_at, time.monotonic() + ANALYSE_AFTER_S)
+
+    def next_due(self) -> float:
+        return min(self._analyse_at, self._prune_at)
+
+    def step(self) -> bool:
+        """Does a short stretch of what is due, and says whether there was any."""
+        now = time.monotonic()
+        if now >= self._analyse_at:
+            if refresh_findings(self._store, self._settings, ANALYSE_FOR_S):
+                self._analyse_at = math.inf
+            return True
+        if now >= self._prune_at:
+            self._prune_at = now + PRUNE_EVERY_S
+            prune_old_text(self._store, self._settings)
+        return False
+
+
+def prune_old_text(store: Store, settings: Settings) -> None:
+    if not settings.retention_days:
+        return
+    from cc_langfuse.operate.archive import apply_retention
+
+    try:
+        apply_retention(store, settings)
+    except (UserError, OSError) as error:
+        log.warning("Old text was not pruned: %s", error)

@@ -1,0 +1,95 @@
+"""What every visit to a session shares."""
+
+from __future__ import annotations
+
+import logging
+import time
+
+from msgspec import Struct
+
+from cc_langfuse.errors import UserError
+from cc_langfuse.model import Labels, Scope
+from cc_langfuse.pricing import PriceList
+from cc_langfuse.projects import opts_out
+from cc_langfuse.redaction import Redactor
+from cc_langfuse.settings import Settings
+from cc_langfuse.store.database import Store
+from cc_langfuse.transcripts.decoder import Decoder
+from cc_langfuse.transcripts.layout import stamp_of
+from cc_langfuse.transcripts.processes import Processes
+from cc_langfuse.turns.closing import Mode
+
+log = logging.getLogger(__name__)
+OPT_OUT_CACHED_S = 5.0
+
+
+class Tally(Struct):
+    """What this run has read."""
+
+    bytes_read: int = 0
+    sessions: set[str] = set()
+    turns: int = 0
+    damaged_lines: int = 0
+    unknown_rows: int = 0
+    # Why a file or folder could not be read, by path.
+    problems: dict[str, str] = {}
+
+    def report(self, path: str, problem: str) -> None:
+        if self.problems.get(path) != problem:
+            self.problems[path] = problem
+            log.warning("%s", problem)
+
+    def unreadable(self, path: str, error: OSError) -> None:
+        self.report(
+            path, f"Cannot read {path}: {error.strerror}. Make it readable; it is then read from where we were."
+        )
+
+
+class Context:
+    def __init__(self, store: Store, settings: Settings, scope: Scope, mode: Mode) -> None:
+        self.store, self.settings, self.scope, self.mode = store, settings, scope, mode
+        self.redactor = Redactor(settings.redact, settings.redact_patterns)
+        self.decoder = Decoder(self.redactor)
+        self.processes = Processes()
+        self.tally = Tally()
+        self.labels = Labels(
+            settings.user_id, settings.environment, settings.release, settings.task_id, settings.tags, settings.metadata
+        )
+        self._prices_stamp = stamp_of(str(settings.prices))
+        self.prices = self._load_prices()
+        # By the monotonic clock, which neither jumps nor counts the time that a laptop sleeps.
+        self._grew_at: dict[str, float] = {}
+        self._opt_outs: dict[str, tuple[float, bool]] = {}
+
+    def reload_prices(self) -> bool:
+        """Whether the user's table changed."""
+        stamp = stamp_of(str(self.settings.prices))
+        if stamp == self._prices_stamp:
+            return False
+        self._prices_stamp = stamp
+        try:
+            self.prices = self._load_prices()
+        except UserError as error:
+            log.warning("%s The prices from before stay in force.", error)
+        return True
+
+    def _load_prices(self) -> PriceList:
+        return PriceList(self.settings.prices, required="prices" in self.settings.origins)
+
+    def note_growth(self, path: str) -> None:
+        if path in self._grew_at:
+            self._grew_at[path] = time.monotonic()
+
+    def quiet_s(self, path: str, mtime_ns: int) -> float:
+        """The file's own time counts only at first sight; from then on we go by what we see."""
+        now = time.monotonic()
+        return now - self._grew_at.setdefault(path, now - max(0.0, time.time() - mtime_ns / 1e9))
+
+    def forget_file(self, path: str) -> None:
+        self._grew_at.pop(path, None)
+
+    def opts_out(self, cwd: str) -> bool:
+        now, cached = time.monotonic(), self._opt_outs.get(cwd)
+        if cached is None or now > cached[0]:
+            cached = self._opt_outs[cwd] = (now + OPT_OUT_CACHED_S, opts_out(cwd))
+        return cached[1]

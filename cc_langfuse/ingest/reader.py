@@ -1,0 +1,244 @@
+"""Keeps the store level with the watched files, a slice at a time."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable
+
+from cc_langfuse.ingest.backlog import Backlog, Work
+from cc_langfuse.ingest.context import Context
+from cc_langfuse.ingest.hook_events import absorb_hook_events
+from cc_langfuse.ingest.pieces import Piece, identify, position_of, read_piece
+from cc_langfuse.ingest.settle import Settling
+from cc_langfuse.ingest.sources import Sources
+from cc_langfuse.ingest.visit import Visit
+from cc_langfuse.model import Scope
+from cc_langfuse.settings import Settings
+from cc_langfuse.store import files
+from cc_langfuse.store.costs import reprice
+from cc_langfuse.store.database import Store, StoreError
+from cc_langfuse.transcripts import layout
+from cc_langfuse.transcripts.layout import Stamp
+from cc_langfuse.turns.closing import BRIEF_S, MINUTES_S, Mode
+
+log = logging.getLogger(__name__)
+# One transaction's worth. Live rows and the sender wait for no more than this.
+SLICE_BYTES = 2 << 20
+# What a file costs beyond its bytes.
+FILE_BYTES = 16 << 10
+# More files than this at once are history being copied in.
+MOST_LIVE_FILES = 200
+
+Slice = list[tuple[Work, list[tuple[str, Piece]]]]
+
+
+class Reader:
+    """Several may work on one store: an offset is checked again inside the transaction that moves it."""
+
+    def __init__(self, store: Store, settings: Settings, scope: Scope, mode: Mode = "watch") -> None:
+        self.context = Context(store, settings, scope, mode)
+        self.tally = self.context.tally
+        self.sources = Sources(scope, self._session_of)
+        self.bytes_found = 0
+        self._store, self._backlog = store, Backlog()
+        self._sessions: dict[str, str] = {}
+        self._stamps: dict[str, Stamp] = {}
+        # When to look again at each session that has something open.
+        self._due: dict[str, float] = {}
+        for path, session_id, size, mtime_ns, _ in (known := list(files.known_files(store))):
+            self._sessions[path], self._stamps[path] = session_id, (size, mtime_ns)
+        self.sessions = {session_id for path, session_id, *_ in known if self.sources.holds(path)}
+        self._due = {
+            session_id: 0.0 for _, session_id, *_, unsettled in known if unsettled and session_id in self.sessions
+        }
+        reprice(store, self.context.prices)
+
+    def scan(self) -> None:
+        """Queues all that has changed since it was read."""
+        errors: list[OSError] = []
+        self.notice(self.sources.everything(errors), errors)
+
+    def notice(
+        self, found: Iterable[tuple[str, Stamp]], errors: Iterable[OSError] = (), *, live: bool = False
+    ) -> list[str]:
+        """Queues those of the files that have changed, and gives their paths."""
+        stamps = self._stamps
+        changed = {path: stamp for path, stamp in found if stamps.get(path) != stamp and (stamp[0] or path in stamps)}
+        for error in errors:
+            self.tally.unreadable(str(error.filename), error)
+        for path in sorted(changed, key=lambda path: self._rank(path, changed[path])):
+            self.bytes_found += max(0, changed[path][0] - stamps.get(path, (0, 0))[0])
+            stamps[path] = changed[path]
+            if session_id := self._session_of(path):
+                self.sessions.add(session_id)
+                self._backlog.add(session_id, [path], live=live and len(changed) <= MOST_LIVE_FILES)
+        return list(changed)
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._backlog)
+
+    def next_due(self) -> float:
+        """By the monotonic clock."""
+        return min(self._due.values(), default=math.inf)
+
+    def open_turns(self) -> int:
+        return files.count_open_turns(self._store, self._due)
+
+    def step(self) -> bool:
+        """Does one transaction's worth of what is waiting. Gives whether there was anything."""
+        self._queue_due()
+        if self.context.reload_prices():
+            reprice(self._store, self.context.prices)
+        if not self._backlog:
+            return False
+        self.context.processes.refresh()
+        sliced = self._read_ahead()
+        try:
+            self._commit(sliced)
+        except StoreError:
+            # Nothing was stored, so the same bytes are read again once the store can be written.
+            for work, _ in reversed(sliced):
+                self._backlog.put_back(work)
+            raise
+        return True
+
+    def catch_up(self, carry_on: Callable[[], bool] = lambda: True) -> None:
+        """Reads all that is there now. `carry_on` is asked after each slice."""
+        self.scan()
+        self._due = dict.fromkeys(self._due, 0.0)
+        while self.step() and carry_on():
+            pass
+
+    def take_piece(self, session_id: str, path: str, piece: Piece) -> None:
+        """Stores rows that come from no file."""
+        self.sessions.add(session_id)
+        self._commit([(Work(session_id, {path: None}), [(path, piece)])])
+
+    def _queue_due(self) -> None:
+        now = time.monotonic()
+        signalled = absorb_hook_events(self._store, self.context.settings.hook_events_dir) & self.sessions
+        for session_id in signalled.union(id for id, due in self._due.items() if due <= now):
+            if session_id not in self._backlog:
+                self._backlog.add(session_id, live=self.context.mode == "watch" and self._due.get(session_id) != 0)
+            self._due[session_id] = math.inf
+
+    def _rank(self, path: str, stamp: Stamp) -> tuple[int, bytes, int]:
+        """Main files by age, so that copied history stays with the session that made it; printed output last."""
+        if path in self._sessions and self._stamps.get(path, (-1,))[0] >= 0:
+            return 0, b"", stamp[1]
+        location = layout.locate(path)
+        if location.role != "main":
+            return 3, b"", stamp[1]
+        return 1 if location.session_id else 2, layout.first_time(path), stamp[1]
+
+    def _session_of(self, path: str) -> str:
+        if path not in self._sessions:
+            try:
+                found = identify(self.context.decoder, path, wait_for_reply=self.context.mode != "finalize")
+            except OSError as error:
+                self._failed_to_read(path, error)
+                return ""
+            if not found:
+                return ""
+            self._sessions[path] = found
+        return self._sessions[path]
+
+    def _failed_to_read(self, path: str, error: OSError) -> None:
+        # Without a stamp it counts as changed, and is tried again.
+        self._stamps.pop(path, None)
+        if not isinstance(error, FileNotFoundError):
+            self.tally.unreadable(path, error)
+
+    def _read_ahead(self) -> Slice:
+        sliced: Slice = []
+        room, live = SLICE_BYTES, self._backlog.has_live
+        while room > 0 and self._backlog and live == self._backlog.has_live:
+            work = self._backlog.take()
+            if files.is_forgotten(self._store, work.session_id):
+                self._due.pop(work.session_id, None)
+                continue
+            pieces = self._pieces_of(work, room)
+            if pieces is None:
+                self._backlog.put_back(work)
+                continue
+            sliced.append((work, pieces))
+            room -= FILE_BYTES + sum(piece.length + FILE_BYTES for _, piece in pieces)
+            if len(pieces) < len(work.paths) or not all(piece.chunk.at_end for _, piece in pieces):
+                # Its forks must see all of it.
+                break
+        return sliced
+
+    def _pieces_of(self, work: Work, room: int) -> list[tuple[str, Piece]] | None:
+        """None if another session must be read first."""
+        pieces = []
+        for path in list(work.paths):
+            try:
+                piece = read_piece(self.context.decoder, path, position_of(files.get_file(self._store, path)))
+            except OSError as error:
+                self._failed_to_read(path, error)
+                del work.paths[path]
+                continue
+            named = {id for id in piece.decoded.sessions if id in self._backlog} - work.originals
+            if named and layout.locate(path).role == "main":
+                work.originals |= named
+                return None
+            pieces.append((path, piece))
+            room -= piece.length + FILE_BYTES
+            if room <= 0 or not piece.chunk.at_end:
+                break
+        return pieces
+
+    def _commit(self, sliced: Slice) -> None:
+        outcomes, visiting = [], None
+        try:
+            with self._store.transaction():
+                reprice(self._store, self.context.prices)
+                for visiting, pieces in sliced:
+                    outcomes.append(self._visit(visiting, pieces))
+        except StoreError:
+            raise
+        except Exception as error:
+            if visiting is None:
+                raise
+            # A fault of ours in one session must not stop the others. Its offset stays, so nothing is lost.
+            log.debug("while reading session %s", visiting.session_id, exc_info=True)
+            problem = f"Session {visiting.session_id} could not be read ({type(error).__name__}). Please report this."
+            self.tally.report(visiting.session_id, problem)
+            for work, _ in reversed(sliced):
+                if work is not visiting:
+                    self._backlog.put_back(work)
+            return
+        for (work, _), (unread, wait_s) in zip(sliced, outcomes, strict=True):
+            self._due.pop(work.session_id, None)
+            if unread:
+                self._backlog.put_back(Work(work.session_id, unread, work.originals))
+            elif wait_s is not None:
+                self._due[work.session_id] = time.monotonic() + wait_s
+
+    def _visit(self, work: Work, pieces: list[tuple[str, Piece]]) -> tuple[dict[str, None], float | None]:
+        """Gives the files that have more to read, and how soon to come back if something is still open."""
+        if files.is_forgotten(self._store, work.session_id):
+            return {}, None
+        visit, unread, wait_s = Visit(self.context, work.session_id), dict(work.paths), None
+        for path, piece in pieces:
+            if visit.read(path, piece):
+                del unread[path]
+        if not unread:
+            settling = Settling(visit)
+            if settling.run():
+                wait_s = self._wait_s(settling.quiet_s)
+            else:
+                for path in visit.files:
+                    self.context.forget_file(path)
+        visit.save()
+        return unread, wait_s
+
+    def _wait_s(self, quiet_s: float) -> float:
+        if self.context.mode != "watch":
+            return math.inf
+        if quiet_s < BRIEF_S:
+            return 1.02 - quiet_s % 1
+        return self.context.settings.poll_s * (1 if quiet_s < MINUTES_S else 10)

@@ -1,0 +1,176 @@
+"""What no single row can decide, once a session's files are read to their ends: closes, links and the bill."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+
+from cc_langfuse.ingest.links import link_agents
+from cc_langfuse.ingest.visit import OpenFile, Visit
+from cc_langfuse.model import NEVER, Activity
+from cc_langfuse.store import files, history, writing
+from cc_langfuse.transcripts import layout
+from cc_langfuse.transcripts.processes import ProcessState
+from cc_langfuse.turns import calls, closing
+from cc_langfuse.turns.bills import unlogged_calls
+from cc_langfuse.turns.closing import BRIEF_S, Circumstances
+from cc_langfuse.turns.state import FileState, Thread
+from cc_langfuse.turns.thread import ThreadAssembler
+
+# Without word from its process, a session this quiet is no longer shown as working.
+SEEMS_IDLE_S = 600
+
+
+class Settling:
+    def __init__(self, visit: Visit) -> None:
+        self._visit, self._context = visit, visit.context
+        self._read_the_rest()
+        self._files = _without_superseded(list(visit.files.values()))
+        mains = [file for file in self._files if file.is_main]
+        self._main = max(mains, key=lambda file: file.state.thread.last_ms, default=None)
+        self._process = self._process_state()
+        quiet = {path: self._context.quiet_s(path, file.record.mtime_ns) for path, file in visit.files.items()}
+        self.quiet_s = min(quiet.values(), default=0.0)
+        self._now = {
+            path: Circumstances(
+                self._context.mode, self._process, quiet[path], self.quiet_s, file.record.offset < file.record.size
+            )
+            for path, file in visit.files.items()
+        }
+
+    def run(self) -> bool:
+        """Gives whether anything is left that time alone may finish."""
+        self._close_turns()
+        # A link can end an agent, and an agent's end can decide the link of one that it launched.
+        while any(file.state.unlinked for file in self._files):
+            link_agents(self._visit, self._files, self._now)
+            if not self._close_turns():
+                break
+        for file in self._files:
+            self._place_side_calls(file)
+        for file in self._files:
+            state, now = file.state, self._now[file.record.path]
+            if state.stale and now.waited(BRIEF_S):
+                writing.clear_stale(self._visit.store, state.stale, state.stale_revision)
+                state.stale, self._visit.changed = [], True
+            if state.bills and not any(other.state.side_calls for other in self._files):
+                self._settle_bills(state, now)
+        self._note_activity()
+        return any(file.state.unsettled for file in self._files)
+
+    def _read_the_rest(self) -> None:
+        """The queue may not know of the latest writes yet, and a turn must not be closed over unread rows."""
+        visit = self._visit
+        for path, file in list(visit.files.items()):
+            if file.stored and layout.stamp_of(path) not in (None, (file.record.size, file.record.mtime_ns)):
+                visit.read_to_end(path)
+        for base in {file.location.base for file in visit.files.values() if file.state.bills}:
+            known = files.stamps_of(visit.store, visit.session_id)
+            known |= {path: (file.record.size, file.record.mtime_ns) for path, file in visit.files.items()}
+            for path, stamp in layout.files_below(base):
+                if known.get(path) != stamp:
+                    visit.read_to_end(path)
+
+    def _process_state(self) -> ProcessState:
+        visit, main = self._visit, self._main
+        # Printed output has a total after every turn, not only at the end.
+        if main and main.state.ends_with_bill and not (main.record.role == "stream" and self._context.mode == "watch"):
+            return "gone"
+        if visit.run and visit.run.end_ms >= max(1, visit.session.end_ms):
+            return "gone"
+        base = next((file.location.base for file in (main, *self._files) if file and file.location.base), "")
+        state = self._context.processes.state(layout.config_folder(base), visit.session_id)
+        if state == "unknown":
+            return self._context.processes.state(str(self._context.settings.claude_dir), visit.session_id)
+        return state
+
+    def _close_turns(self) -> bool:
+        visit, closed_any = self._visit, False
+        for file in self._files:
+            state, now = file.state, self._now[file.record.path]
+            for thread in state.threads():
+                if thread.closed:
+                    continue
+                ended = history.launch_ended(visit.store, thread.turn.id) if thread.agent_id and thread.turn else None
+                if closing.turn_is_over(thread, now, launch_ended=ended):
+                    ThreadAssembler(thread, state, visit, visit.changes).close()
+                    closed_any = True
+                elif closing.call_is_over(thread, now):
+                    calls.finish_call(thread, visit.changes)
+            state.embedded = {key: thread for key, thread in state.embedded.items() if not _is_done(thread, now)}
+        visit.flush()
+        return closed_any
+
+    def _place_side_calls(self, file: OpenFile) -> None:
+        """Each goes into the main turn of its time, once the main thread has been read that far."""
+        visit, waiting = self._visit, []
+        main = self._main.state.thread if self._main else None
+        for call in file.state.side_calls:
+            caught_up = main is not None and (main.last_ms >= call.end_ms or self._process == "gone")
+            caught_up |= (main is None or main.closed) and self._now[file.record.path].waited(closing.MINUTES_S)
+            if turn_id := caught_up and history.main_turn_at(visit.store, visit.session_id, call.start_ms):
+                call.turn_id = turn_id
+                visit.changes.touch(call)
+            else:
+                waiting.append(call)
+        file.state.side_calls = waiting
+        visit.flush()
+
+    def _settle_bills(self, state: FileState, now: Circumstances) -> None:
+        visit = self._visit
+        # An agent's last rows can reach the disk a moment after the total.
+        due = [bill for bill in state.bills if bill.until_ms or now.waited(BRIEF_S)]
+        if not due:
+            return
+        logged = history.calls_after(visit.store, visit.session_id, state.billed_ms)
+        ends = [end_ms for end_ms, _, _ in logged]
+        missing = history.launches_without_agent(visit.store, visit.session_id, state.billed_ms)
+        for bill in due:
+            until_ms = bill.until_ms - 1 if bill.until_ms else NEVER
+            first, last = bisect_right(ends, state.billed_ms), bisect_right(ends, until_ms)
+            # The file of such an agent may yet arrive, as in a synced folder, and would then count twice.
+            complete = not any(state.billed_ms < start_ms <= until_ms for start_ms in missing)
+            if bill.turn_id and complete:
+                for call in unlogged_calls(bill, [(model, usage) for _, model, usage in logged[first:last]]):
+                    visit.changes.touch(call)
+            state.billed_ms = max(state.billed_ms, bill.at_ms, *ends[last - 1 : last])
+        state.bills = state.bills[len(due) :]
+        visit.flush()
+
+    def _note_activity(self) -> None:
+        session, run = self._visit.session, self._visit.run
+        session.activity = self._activity()
+        session.running_tool, session.running_since_ms = "", 0
+        if run and session.start_ms:
+            session.start_ms, session.end_ms = min(session.start_ms, run.start_ms), max(session.end_ms, run.end_ms)
+            if run.tool and session.activity in ("working", "waiting"):
+                session.running_tool, session.running_since_ms = run.tool, run.last_event_ms
+
+    def _activity(self) -> Activity:
+        run, process = self._visit.run, self._process
+        main = self._main.state.thread if self._main else Thread()
+        failed = main.root is not None and main.root.level == "ERROR"
+        if process == "gone":
+            return "broken" if failed or main.phase == "working" else "ended"
+        hook_says = run.last_event if run and run.last_event_ms >= main.last_ms else ""
+        if process == "waiting" or (hook_says == "Waiting" and process in ("unknown", "alive")):
+            return "waiting"
+        threads = [thread for file in self._files for thread in file.state.threads()]
+        busy = any(not thread.closed and not thread.looks_finished for thread in threads)
+        if busy and process != "idle" and (process != "unknown" or self.quiet_s < SEEMS_IDLE_S):
+            return "working"
+        return "broken" if failed else "idle"
+
+
+def _is_done(thread: Thread, now: Circumstances) -> bool:
+    """A subagent inside another file is kept a while after its close, so that late rows still join its turn."""
+    return thread.closed and (now.mode == "finalize" or now.process == "gone" or now.quiet_s >= closing.OPEN_TOOL_S)
+
+
+def _without_superseded(opened: list[OpenFile]) -> list[OpenFile]:
+    """Where a file moved or was copied, the one that got furthest speaks for the thread; the other may close nothing."""
+    leaders: dict[tuple[str, str], OpenFile] = {}
+    for file in sorted(opened, key=lambda file: (file.state.thread.last_ms, file.record.offset)):
+        turn = file.state.thread.turn
+        key = (file.record.role, turn.id if turn else file.record.path)
+        leaders[key] = file
+    return list(leaders.values())

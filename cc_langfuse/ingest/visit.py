@@ -1,0 +1,228 @@
+"""One session inside one transaction: its files' new rows, their offsets and what they gave are stored together."""
+
+from __future__ import annotations
+
+import logging
+from functools import cached_property
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cc_langfuse.ingest.context import Context
+from cc_langfuse.ingest.pieces import Piece, position_of, read_piece
+from cc_langfuse.model import Session, Turn, stable_id
+from cc_langfuse.projects import project_name
+from cc_langfuse.store import files, history, records, writing
+from cc_langfuse.store.files import FileRecord
+from cc_langfuse.store.runs import Run, run_at
+from cc_langfuse.transcripts import layout
+from cc_langfuse.transcripts.layout import Location
+from cc_langfuse.transcripts.tail import MAX_LINE_BYTES
+from cc_langfuse.turns.assembler import Assembler
+from cc_langfuse.turns.changes import Changes
+from cc_langfuse.turns.state import FileState, Thread
+
+log = logging.getLogger(__name__)
+TITLE_CHARS = 80
+
+_decode_state = msgspec.msgpack.Decoder(FileState).decode
+_encode_state = msgspec.msgpack.Encoder().encode
+
+
+class OpenFile(Struct, gc=False):
+    record: FileRecord
+    state: FileState
+    location: Location
+    # The record as it is in the store, if it is there.
+    stored: FileRecord | None
+
+    @property
+    def is_main(self) -> bool:
+        return self.location.role == "main"
+
+
+class Visit:
+    """Also the `History` that assembly asks."""
+
+    def __init__(self, context: Context, session_id: str) -> None:
+        self.context, self.store, self.session_id = context, context.store, session_id
+        self._stored = records.get_session(self.store, session_id)
+        masking = context.redactor.fingerprint
+        self.session = replace(self._stored) if self._stored else Session(session_id, masking=masking)
+        self.files = {record.path: _opened(record) for record in files.leading_files(self.store, session_id)}
+        self.changes = Changes()
+        self.changed = False
+        self.fallback_ms = 0
+        self._reading: OpenFile | None = None
+        self._has_stream = any(file.record.role == "stream" for file in self.files.values())
+
+    @cached_property
+    def run(self) -> Run | None:
+        return run_at(self.store, self.session_id)
+
+    def file(self, path: str) -> OpenFile:
+        if path not in self.files:
+            if record := files.get_file(self.store, path):
+                self.files[path] = _opened(record)
+            else:
+                log.log(
+                    logging.INFO if self.context.mode == "watch" else logging.DEBUG,
+                    "discovered new transcript %s",
+                    path,
+                )
+                location = layout.locate(path)
+                record = FileRecord(path, self.session_id, location.role)
+                self.files[path] = OpenFile(record, FileState(Thread(location.agent_id)), location, None)
+        return self.files[path]
+
+    def read(self, path: str, piece: Piece | None = None) -> bool:
+        """Takes in the file's next piece, and says whether that was its last."""
+        file = self.file(path)
+        start = position_of(file.record)
+        if piece is None or piece.start != start:
+            try:
+                piece = read_piece(self.context.decoder, path, start)
+            except FileNotFoundError:
+                return True
+            except OSError as error:
+                self.context.tally.unreadable(path, error)
+                return True
+        self.context.tally.problems.pop(path, None)
+        if piece.chunk.restarted:
+            self._start_over(file)
+        self._advance(file, piece)
+        if piece.decoded.from_stream and file.is_main:
+            file.record.role = "stream"
+        if piece.decoded.rows and not self._has_better_source(file, piece):
+            self._assemble(file, piece)
+        return piece.chunk.at_end
+
+    def read_to_end(self, path: str) -> None:
+        while not self.read(path):
+            pass
+
+    def flush(self) -> None:
+        """Writes what has been assembled, so that queries see it."""
+        changes, session = self.changes, self.session
+        if not (changes.observations or changes.turns or changes.launches):
+            return
+        for turn in changes.turns.values():
+            if not (turn.agent_id or turn.root_id):
+                self.start_trace(turn)
+        observations = changes.observations.values()
+        writing.save_observations(
+            self.store, self.session_id, changes.turns.values(), observations, self.context.prices
+        )
+        if changes.launches:
+            writing.save_launches(self.store, self.session_id, changes.launches.values())
+        if observations:
+            first_ms = min([one.start_ms for one in observations])
+            session.start_ms = min(session.start_ms or first_ms, first_ms)
+            session.end_ms = max(session.end_ms, *[one.end_ms for one in observations])
+        if not session.title:
+            prompt = next((one.subject for one in observations if one.kind == "prompt"), "")
+            session.title = " ".join(prompt[: TITLE_CHARS * 4].split())[:TITLE_CHARS]
+        self.changes, self.changed = Changes(), True
+
+    def start_trace(self, turn: Turn) -> None:
+        settings, named = self.context.settings, self.context.scope.transcripts
+        turn.root_id, turn.trace_id, turn.parent_id = turn.id, stable_id(f"trace {turn.id}", 32), ""
+        turn.labels = self.context.labels
+        if self.run and (run := run_at(self.store, self.session_id, turn.start_ms)) and run.task_id:
+            turn.labels = replace(turn.labels, task_id=run.task_id)
+        if len(named) == 1 and named[0] in self.files:
+            if settings.traceparent:
+                turn.trace_id, turn.parent_id = settings.traceparent
+            elif settings.trace_seed and not turn.agent_id:
+                turn.trace_id = stable_id(f"{settings.trace_seed}:{turn.number}", 32)
+        if self._reading and self._reading.record.role == "stream" and not turn.agent_id:
+            turn.link = history.FROM_STREAM
+        self.context.tally.turns += 1
+        self.context.tally.sessions.add(self.session_id)
+
+    def save(self) -> None:
+        self.flush()
+        for file in self.files.values():
+            file.state.shed_stored_text()
+            file.record.state, file.record.unsettled = _encode_state(file.state), int(file.state.unsettled)
+        files.save_files(self.store, [file.record for file in self.files.values() if file.record != file.stored])
+        if self.changed or (self._stored and self.session != self._stored):
+            writing.save_session(self.store, self.session)
+
+    def _start_over(self, file: OpenFile) -> None:
+        """Ids come from the rows, so reading a file again adds only what is new in it."""
+        log.info("%s was truncated or rewritten; reading it again", file.record.path)
+        old, file.state = file.state, FileState(Thread(file.location.agent_id))
+        held = [one.id for thread in old.threads() for one in thread.observations() if not one.final]
+        file.state.stale, file.state.stale_revision = old.stale + held, self.store.revision
+        file.state.unlinked, file.state.side_calls = old.unlinked, old.side_calls
+        file.record.damaged_lines = file.record.unknown_rows = 0
+
+    def _advance(self, file: OpenFile, piece: Piece) -> None:
+        record, chunk, decoded, tally = file.record, piece.chunk, piece.decoded, self.context.tally
+        if chunk.size != record.size or piece.length:
+            self.context.note_growth(record.path)
+        record.offset, record.checksum = chunk.position.offset, chunk.position.checksum
+        record.in_long_line, record.mtime_ns = int(chunk.position.in_long_line), chunk.mtime_ns
+        record.size = chunk.size if chunk.at_end else -1
+        if chunk.skipped_line:
+            log.warning("Skipped a line of over %d MB in %s", MAX_LINE_BYTES // 10**6, record.path)
+        elif decoded.damaged_lines:
+            log.warning("%d damaged line(s) in %s; their whole rows were kept", decoded.damaged_lines, record.path)
+        record.damaged_lines += decoded.damaged_lines
+        record.unknown_rows += len(decoded.unknown_types)
+        tally.bytes_read += piece.length
+        tally.damaged_lines += decoded.damaged_lines
+        tally.unknown_rows += len(decoded.unknown_types)
+        self.session.changed_ms = max(self.session.changed_ms, chunk.mtime_ns // 10**6)
+
+    def _has_better_source(self, file: OpenFile, piece: Piece) -> bool:
+        """Printed output is passed over where the transcript has the run: only that has prompts and true usage."""
+        if file.record.role != "stream" or file.state.thread.turn:
+            return False
+        first_ms = next((row.at_ms for row in piece.decoded.rows if row.at_ms), 0)
+        transcripts = [other for other in self.files.values() if other.record.role == "main"]
+        # The closing row is printed a moment after the transcript's last.
+        return any(
+            one.state.thread.last_ms + 2000 >= first_ms or layout.stamp_of(one.record.path) for one in transcripts
+        )
+
+    def _assemble(self, file: OpenFile, piece: Piece) -> None:
+        context, session, state = self.context, self.session, file.state
+        self._reading, self.fallback_ms, self.changed = file, piece.chunk.mtime_ns // 10**6, True
+        state.forked |= piece.decoded.forked
+        stale_before = len(state.stale)
+        assembler = Assembler(state, self, self.changes, from_stream=file.record.role == "stream")
+        assembler.feed(piece.decoded.rows)
+        if assembler.cwd and (not session.cwd or (file.is_main and not piece.start.offset)):
+            session.cwd, session.project = assembler.cwd, context.redactor.mask(project_name(assembler.cwd))[:100]
+        if file.is_main:
+            session.title, session.branch = assembler.title or session.title, state.branch
+        session.host, session.opted_out = session.host or context.settings.host, context.opts_out(session.cwd)
+        if session.masking != context.redactor.fingerprint:
+            session.masking = ""
+        self.flush()
+        if len(state.stale) > stale_before:
+            state.stale_revision = self.store.revision
+
+    def turn(self, turn_id: str) -> Turn | None:
+        return records.get_turn(self.store, turn_id)
+
+    def last_number(self, agent_id: str) -> int:
+        return history.last_turn_number(self.store, self.session_id, agent_id)
+
+    def is_copy(self, observation_id: str, at_ms: int) -> bool:
+        if history.session_holding(self.store, observation_id) not in (None, self.session_id):
+            return True
+        reading_transcript = self._reading is not None and self._reading.record.role != "stream"
+        return self._has_stream and reading_transcript and history.streamed_at(self.store, self.session_id, at_ms)
+
+    def has_own_file(self, agent_id: str) -> bool:
+        return self._reading is not None and layout.has_agent_file(self._reading.location.base, agent_id)
+
+
+def _opened(record: FileRecord) -> OpenFile:
+    location = layout.locate(record.path)
+    state = _decode_state(record.state) if record.state else FileState(Thread(location.agent_id))
+    return OpenFile(record, state, location, replace(record))

@@ -1,0 +1,96 @@
+"""What assembly asks about the turns, launches and calls that are already stored."""
+
+from __future__ import annotations
+
+from cc_langfuse.model import NEVER, Launch, Usage
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.records import USAGE_COLUMNS
+
+DAY_MS = 86_400_000
+# The `link` of a main turn that was read from what `claude -p` printed.
+FROM_STREAM = "stream"
+
+
+def last_turn_number(store: Store, session_id: str, agent_id: str) -> int:
+    query = "SELECT max(number) FROM turns WHERE session_id = ? AND agent_id = ?"
+    return int(store.db.execute(query, (session_id, agent_id)).fetchone()[0] or 0)
+
+
+def session_holding(store: Store, observation_id: str) -> str | None:
+    row = store.db.execute("SELECT session_id FROM observations WHERE id = ?", (observation_id,)).fetchone()
+    return None if row is None else str(row[0])
+
+
+def streamed_at(store: Store, session_id: str, at_ms: int) -> bool:
+    """Whether that moment of the session lies in a turn that was read from printed output."""
+    query = """
+        SELECT 1 FROM turns t JOIN observations o USING (id)
+        WHERE t.session_id = ?1 AND t.agent_id = '' AND t.link = ?2 AND ?3 BETWEEN o.start_ms AND o.end_ms"""
+    return store.db.execute(query, (session_id, FROM_STREAM, at_ms)).fetchone() is not None
+
+
+def main_turn_at(store: Store, session_id: str, at_ms: int) -> str | None:
+    """The main turn that began last before that time, or else the first."""
+    turns = "SELECT id FROM turns WHERE session_id = ?1 AND agent_id = ''"
+    query = f"""SELECT coalesce(
+        ({turns} AND start_ms <= ?2 ORDER BY start_ms DESC LIMIT 1), ({turns} ORDER BY start_ms LIMIT 1))"""
+    found: str | None = store.db.execute(query, (session_id, at_ms)).fetchone()[0]
+    return found
+
+
+def end_of(store: Store, observation_id: str) -> int:
+    return int(
+        store.db.execute("SELECT max(end_ms) FROM observations WHERE id = ?", (observation_id,)).fetchone()[0] or 0
+    )
+
+
+def launches_near(
+    store: Store,
+    session_id: str,
+    *,
+    start_ms: int,
+    window_ms: int,
+    tool_use_id: str,
+    agents: tuple[str, str],
+    run_id: str,
+) -> tuple[list[Launch], set[str]]:
+    """The calls that share an id with an agent or ran when it began, and which of them already have their agent."""
+    among = "SELECT id FROM launches WHERE session_id = ?1"
+    query = f"""
+        SELECT {", ".join(Launch.__struct_fields__)},
+            EXISTS (SELECT 1 FROM turns WHERE parent_id = l.id AND parent_id != '' AND root_id != '')
+        FROM launches l WHERE id IN (
+            {among} AND start_ms BETWEEN ?2 - {DAY_MS} AND ?2 + ?3 AND (end_ms = 0 OR end_ms >= ?2 - ?3)
+            UNION ALL {among} AND tool_use_id = nullif(?4, '')
+            UNION ALL {among} AND agent_id IN (?5, nullif(?6, ''))
+            UNION ALL {among} AND run_id = nullif(?7, ''))
+        ORDER BY start_ms, id"""
+    rows = store.db.execute(query, (session_id, start_ms, window_ms, tool_use_id, *agents, run_id)).fetchall()
+    return [Launch(*row[:-1]) for row in rows], {row[0] for row in rows if row[-1]}
+
+
+def launch_ended(store: Store, turn_id: str) -> bool | None:
+    """Whether the call that waits for this subagent's turn has returned. None if no call waits for it."""
+    query = f"""
+        SELECT l.end_ms > 0 FROM turns t JOIN launches l ON l.id = t.parent_id
+        WHERE t.id = ? AND t.root_id != '' AND NOT l.background
+            AND (l.end_ms = 0 OR l.end_ms BETWEEN t.start_ms AND {NEVER - 1})"""
+    row = store.db.execute(query, (turn_id,)).fetchone()
+    return None if row is None else bool(row[0])
+
+
+def calls_after(store: Store, session_id: str, after_ms: int) -> list[tuple[int, str, Usage]]:
+    """The end, model and usage of the session's calls, in that order of time."""
+    query = f"""
+        SELECT o.end_ms, model, {USAGE_COLUMNS} FROM turns t JOIN observations o ON o.turn_id = t.id
+        WHERE t.session_id = ? AND o.end_ms > ? AND input_tokens IS NOT NULL ORDER BY o.end_ms"""
+    return [(row[0], row[1], Usage(*row[2:])) for row in store.db.execute(query, (session_id, after_ms))]
+
+
+def launches_without_agent(store: Store, session_id: str, after_ms: int) -> list[int]:
+    """When calls began whose result names a subagent or a workflow run of which we have no rows."""
+    query = """
+        SELECT start_ms FROM launches l
+        WHERE session_id = ? AND start_ms > ? AND NOT continues AND (agent_id != '' OR run_id != '')
+            AND NOT EXISTS (SELECT 1 FROM turns WHERE parent_id = l.id AND parent_id != '')"""
+    return [row[0] for row in store.db.execute(query, (session_id, after_ms))]

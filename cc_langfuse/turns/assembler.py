@@ -1,0 +1,153 @@
+"""One file's rows to observations: hands each row to its thread, and keeps what belongs to no thread."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from cc_langfuse.model import COMPACTION, UNLOGGED_CALLS, Observation, stable_id
+from cc_langfuse.transcripts import rows
+from cc_langfuse.transcripts.rows import Row
+from cc_langfuse.turns.bills import added_since
+from cc_langfuse.turns.changes import Changes, History
+from cc_langfuse.turns.state import FileState, OpenTool, PendingBill, Thread
+from cc_langfuse.turns.thread import THREAD_ROWS, ThreadAssembler
+
+# Parallel tool calls branch the chain of parents, but never further back than this.
+REMEMBERED_UUIDS = 64
+LOOKAHEAD_ROWS = 50
+
+
+class Assembler:
+    def __init__(self, state: FileState, history: History, changes: Changes, *, from_stream: bool = False) -> None:
+        self._state, self._history, self._changes, self._from_stream = state, history, changes, from_stream
+        self._own = ThreadAssembler(state.thread, state, history, changes, self._next_reply)
+        self._rows: list[Row] = []
+        self._index = 0
+        # What the session learns from the rows.
+        self.cwd = self.title = ""
+
+    def feed(self, said: list[Row]) -> None:
+        state, feed = self._state, self._own.feed
+        self._rows = said
+        for self._index, row in enumerate(said):
+            if state.ends_with_bill and row.at_ms:
+                state.ends_with_bill = False
+                for bill in state.bills:
+                    bill.until_ms = bill.until_ms or row.at_ms
+            if state.embedded and isinstance(row, rows.ToolResult):
+                self._result_beside_agents(row)
+            elif type(row) in THREAD_ROWS:
+                feed(row)
+            else:
+                self._other(row)
+        # Our thread's assembler refers back to us: without this the rows would wait for the cycle collector.
+        self._rows = []
+
+    def _next_reply(self) -> rows.Reply | None:
+        for row in self._rows[self._index + 1 : self._index + LOOKAHEAD_ROWS]:
+            if isinstance(row, rows.Prompt) and not row.queued:
+                break
+            if isinstance(row, rows.Reply):
+                return row
+        return None
+
+    def _other(self, row: Row) -> None:
+        state = self._state
+        if isinstance(row, rows.Place):
+            self.cwd = self.cwd or row.cwd
+            state.branch, state.cli_version = row.branch or state.branch, row.cli_version or state.cli_version
+        elif isinstance(row, rows.Title) and row.rank >= state.title_rank:
+            # A summary at the head of a file is that of another session.
+            if row.rank > 1 or state.thread.last_ms:
+                self.title, state.title_rank = row.text, row.rank
+        elif isinstance(row, rows.Embedded):
+            self._embedded(row)
+        elif isinstance(row, rows.Bill):
+            self._bill(row)
+        elif isinstance(row, rows.SideRequest):
+            state.side_request = (row.at_ms, row.model)
+        elif isinstance(row, rows.SideReply) and row.usage:
+            asked_ms, model = state.side_request
+            end_ms = row.at_ms or self._history.fallback_ms
+            name = COMPACTION if row.source == "compact" else UNLOGGED_CALLS
+            call = Observation(
+                stable_id(f"side {row.uuid}"), "", "generation", name, min(asked_ms or end_ms, end_ms), end_ms
+            )
+            call.final, call.model, call.usage, call.metadata = True, model, row.usage, {"source": row.source}
+            state.side_calls.append(call)
+
+    def _bill(self, row: rows.Bill) -> None:
+        state, thread = self._state, self._state.thread
+        self._own.close()
+        first = state.last_bill is None
+        before = state.last_bill[1] if state.last_bill and state.last_bill[0] == row.count_id else {}
+        added = added_since(before, row.totals)
+        trusted = not (first and state.forked) and (self._from_stream or not thread.has_short_usage)
+        if added != {}:
+            # The output of `claude -p` may give no model's name.
+            if added and "" in added and thread.call:
+                added[thread.call.observation.model] = added.pop("")
+            turn_id = thread.turn.id if thread.turn and trusted and added else ""
+            key = f"{turn_id} {sum(usage.total for usage in row.totals.values())}"
+            state.bills.append(PendingBill(key, added or {}, thread.last_ms, turn_id))
+        state.last_bill, state.ends_with_bill = (row.count_id, row.totals), True
+        thread.phase, thread.has_short_usage, thread.request = "exited", False, None
+
+    def _embedded(self, row: rows.Embedded) -> None:
+        state = self._state
+        if type(row.row) not in THREAD_ROWS:
+            return
+        key = row.tool_use_id or row.agent_id or self._chain_of(row)
+        thread = state.embedded.get(key)
+        if row.tool_use_id and row.agent_id and self._history.has_own_file(row.agent_id):
+            # The file has all that these copies have, and more.
+            if thread:
+                state.stale += [held.id for held in state.embedded.pop(key).observations()]
+            return
+        if thread is None:
+            thread = state.embedded[key] = Thread(row.agent_id or key, tool_use_id=row.tool_use_id)
+        if not (row.tool_use_id or row.agent_id):
+            thread.recent_uuids = [*thread.recent_uuids[-REMEMBERED_UUIDS:], row.uuid]
+            # The latest to speak comes last.
+            state.embedded[key] = state.embedded.pop(key)
+        ThreadAssembler(thread, state, self._history, self._changes).feed(row.row)
+
+    def _chain_of(self, row: rows.Embedded) -> str:
+        chains = {key: thread for key, thread in reversed(self._state.embedded.items()) if thread.recent_uuids}
+        for key, thread in chains.items():
+            if row.parent_uuid in thread.recent_uuids or row.uuid == thread.recent_uuids[-1]:
+                return key
+        # Its parent may be a row that we pass over.
+        return next(islice(chains, bool(row.parent_uuid)), stable_id(row.uuid))
+
+    def _result_beside_agents(self, row: rows.ToolResult) -> None:
+        own = self._state.thread
+        tool = self._own.tool_result(row, row.at_ms or own.last_ms or self._history.fallback_ms)
+        if row.started and row.started.background:
+            return
+        for key, thread in reversed(self._state.embedded.items()):
+            if _ran_for(thread, row, tool):
+                self._finish_embedded(self._state.embedded.pop(key), row)
+                return
+
+    def _finish_embedded(self, thread: Thread, result: rows.ToolResult) -> None:
+        if thread.root and thread.tool_use_id and result.outcome == "ok":
+            # Copies leave out the agent's text, and with it the call that gave its answer.
+            root, last = thread.root, thread.call and thread.call.observation
+            root.output, root.end_ms, thread.phase = result.text, max(root.end_ms, result.at_ms), "answered"
+            usage = result.started and result.started.usage
+            if usage and last and last.usage and usage.context != last.usage.context:
+                id = stable_id(f"answer {root.id}")
+                call = Observation(id, root.id, "generation", UNLOGGED_CALLS, thread.last_ms, root.end_ms, True)
+                call.model, call.usage, call.output = last.model, usage, result.text
+                call.end_ms = max(call.start_ms, call.end_ms)
+                self._changes.touch(call)
+        ThreadAssembler(thread, self._state, self._history, self._changes).close()
+
+
+def _ran_for(thread: Thread, result: rows.ToolResult, tool: OpenTool | None) -> bool:
+    if thread.tool_use_id:
+        return thread.tool_use_id == result.tool_use_id
+    if result.started and result.started.agent_id:
+        return result.started.agent_id == thread.agent_id
+    return bool(tool and tool.launch and tool.launch.prompt_digest == thread.prompt_digest)

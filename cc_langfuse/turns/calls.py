@@ -1,0 +1,202 @@
+"""A thread's model calls and tool calls."""
+
+from __future__ import annotations
+
+from msgspec.structs import astuple
+
+from cc_langfuse.model import (
+    MAX_STORED_CHARS,
+    NEVER,
+    RESPONSE,
+    RESPONSE_CONTINUED,
+    Launch,
+    Level,
+    Observation,
+    Usage,
+    stable_id,
+)
+from cc_langfuse.transcripts.rows import UNIQUE_ID_CHARS, Reply, ToolResult, ToolUse
+from cc_langfuse.turns.changes import Changes
+from cc_langfuse.turns.state import OpenCall, OpenTool, Thread
+
+STATUS_CHARS = 300
+REMEMBERED_TASKS = 100
+LEVELS: dict[str, Level] = {"ok": "DEFAULT", "failed": "ERROR", "denied": "WARNING", "interrupted": "WARNING"}
+
+
+def call_id(reply: Reply) -> str:
+    return stable_id(f"call {reply.key or reply.uuid}")
+
+
+def tool_id(call: OpenCall, use: ToolUse) -> str:
+    id = stable_id(f"tool {call.observation.id} {use.id}")
+    if len(use.id) < UNIQUE_ID_CHARS and id in call.observation.calls:
+        # A gateway may give every call of a response the same id.
+        return stable_id(f"{id} {len(call.observation.calls)}")
+    return id
+
+
+def prompt_digest(prompt: str) -> str:
+    return stable_id(prompt.strip()) if prompt else ""
+
+
+def continues(call: OpenCall, reply: Reply) -> bool:
+    """Whether the row is one more of this call. Gateways repeat message ids, and results lie between a call's rows."""
+    if reply.message_id != call.message_id or reply.key != call.key:
+        return False
+    if reply.key or reply.uuid in call.row_uuids:
+        return True
+    if reply.opens_call:
+        return False
+    if not call.followed:
+        return True
+    before, now = call.observation.usage, reply.usage
+    if before and now and before.context and now.context:
+        # A later call reads more.
+        return before.context == now.context
+    return len(reply.message_id) >= UNIQUE_ID_CHARS
+
+
+def open_call(thread: Thread, reply: Reply, id: str, at_ms: int, previous_ms: int) -> OpenCall:
+    request, metadata = thread.request, {"message_id": reply.message_id}
+    asked_ms = request.at_ms if request and request.uuid == reply.request_ref else previous_ms
+    if reply.skill:
+        metadata["skill"] = reply.skill
+    thread.responses += 1
+    name = RESPONSE if thread.responses == 1 else f"{RESPONSE} {thread.responses}"
+    turn_id = thread.turn.id if thread.turn else ""
+    observation = Observation(id, turn_id, "generation", name, min(asked_ms or at_ms, at_ms), at_ms)
+    observation.input, observation.results = "\n\n".join(thread.said)[-MAX_STORED_CHARS:], thread.results
+    observation.metadata, observation.model = metadata, reply.model
+    thread.said, thread.results, thread.request = [], [], None
+    return OpenCall(observation, reply.key, reply.message_id)
+
+
+def extend_call(call: OpenCall, reply: Reply, at_ms: int, changes: Changes) -> None:
+    observation = call.observation
+    call.row_uuids.append(reply.uuid)
+    call.followed, call.stop_reason = False, reply.stop_reason or call.stop_reason
+    if observation.final:
+        if reply.text or reply.thinking:
+            changes.touch(_late_text(observation, reply, at_ms))
+        return
+    observation.end_ms = max(observation.end_ms, at_ms)
+    if reply.usage and reply.usage != observation.usage:
+        observation.usage = _largest(observation.usage, reply.usage) if observation.usage else reply.usage
+    observation.fast |= reply.fast
+    observation.model = reply.model or observation.model
+    call.iterations = reply.iterations or call.iterations
+    if reply.text:
+        observation.subject = observation.output = _joined(observation.output, reply.text)
+    if reply.thinking:
+        observation.thinking = _joined(observation.thinking, reply.thinking)
+    if not call.copied:
+        changes.touch(observation)
+
+
+def finish_call(thread: Thread, changes: Changes) -> None:
+    call = thread.call
+    if call is None or call.copied or call.observation.final:
+        return
+    observation = call.observation
+    observation.final = True
+    if call.stop_reason:
+        observation.metadata["stop_reason"] = call.stop_reason
+    else:
+        observation.metadata["output_is_lower_bound"] = thread.has_short_usage = True
+    changes.touch(observation)
+    for step in call.iterations:
+        id, name = stable_id(f"{observation.id} {step.index}"), f"{RESPONSE} (other model)"
+        other = Observation(id, observation.turn_id, "generation", name, observation.start_ms, observation.end_ms, True)
+        other.model, other.usage = step.model, step.usage
+        other.metadata = {"message_id": call.message_id, "iteration": step.index, "iteration_type": step.kind}
+        changes.touch(other)
+
+
+def is_complete(call: OpenCall) -> bool:
+    """Whether the block that its stop reason announces has been written. Every row may carry that reason."""
+    if call.stop_reason == "tool_use":
+        return bool(call.observation.calls)
+    return bool(call.stop_reason and (call.observation.output or call.observation.calls))
+
+
+def open_tool(call: OpenCall, use: ToolUse, id: str, turn_id: str, at_ms: int, changes: Changes) -> OpenTool:
+    observation = Observation(id, turn_id, "tool", f"Tool: {use.name}", at_ms, at_ms)
+    observation.tool, observation.subject, observation.input = use.name, use.subject, use.arguments
+    observation.metadata, observation.generation_id = {"tool_use_id": use.id}, call.observation.id
+    changes.touch(observation)
+    tool = OpenTool(observation, use.id)
+    if brief := use.brief:
+        tool.launch = changes.launches[id] = Launch(
+            id,
+            turn_id,
+            use.id,
+            use.name,
+            at_ms,
+            prompt_digest=prompt_digest(brief.prompt),
+            agent_type=brief.agent_type,
+            agent_id=brief.continues,
+            continues=bool(brief.continues),
+        )
+    return tool
+
+
+def finish_tool(thread: Thread, result: ToolResult, at_ms: int, changes: Changes) -> OpenTool | None:
+    waiting = [tool for tool in thread.tools if tool.tool_use_id == result.tool_use_id]
+    if not waiting:
+        return None
+    # Where a gateway repeats the id, the result is for the latest response.
+    tool = next(t for t in waiting if t.observation.generation_id == waiting[-1].observation.generation_id)
+    thread.tools = [other for other in thread.tools if other is not tool]
+    observation = tool.observation
+    observation.final, observation.end_ms = True, max(observation.end_ms, at_ms)
+    observation.output, observation.level, observation.status = result.text, LEVELS[result.outcome], ""
+    if result.outcome != "ok":
+        observation.status = result.text[:STATUS_CHARS].strip() or result.outcome
+        observation.metadata["outcome"] = result.outcome
+    changes.touch(observation)
+    thread.results.append(observation.id)
+    started = result.started
+    if started and started.background and started.task_id:
+        thread.tasks[started.task_id] = result.tool_use_id
+        if len(thread.tasks) > REMEMBERED_TASKS:
+            del thread.tasks[next(iter(thread.tasks))]
+    if launch := tool.launch:
+        launch.end_ms, launch.background = observation.end_ms, launch.tool == "SendMessage"
+        if started:
+            launch.agent_id, launch.run_id = started.agent_id or launch.agent_id, started.run_id
+            launch.background = started.background
+        changes.launches[launch.id] = launch
+    return tool
+
+
+def abandon_tools(thread: Thread, changes: Changes) -> None:
+    """They stay in the thread, so that a late result still completes the local record."""
+    for tool in thread.tools:
+        observation = tool.observation
+        if observation.final:
+            continue
+        observation.final, observation.level, observation.status = True, "WARNING", "Unfinished: no result was recorded"
+        changes.touch(observation)
+        if tool.launch:
+            tool.launch.end_ms = NEVER
+            changes.launches[tool.launch.id] = tool.launch
+
+
+def _late_text(call: Observation, reply: Reply, at_ms: int) -> Observation:
+    """Text of a call that was already sent. Its usage is not repeated."""
+    late = Observation(stable_id(f"late {reply.uuid}"), call.turn_id, "event", RESPONSE_CONTINUED, at_ms, at_ms, True)
+    late.subject, late.output, late.thinking = reply.text, reply.text or reply.thinking, reply.thinking
+    late.metadata = {"continues": reply.message_id}
+    return late
+
+
+def _largest(one: Usage, other: Usage) -> Usage:
+    fresh, output, read, short, long, _, searches = map(max, astuple(one), astuple(other))
+    # One row may give the split of the cache writes, and another only their sum.
+    unsplit = max(0, max(one.cache_write, other.cache_write) - short - long)
+    return Usage(fresh, output, read, short, long, unsplit, searches)
+
+
+def _joined(before: str, more: str) -> str:
+    return f"{before}\n\n{more}"[:MAX_STORED_CHARS] if before else more

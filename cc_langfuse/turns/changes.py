@@ -1,0 +1,39 @@
+"""What assembly needs from the store, and what it gives back."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from cc_langfuse.model import Launch, Observation, Turn
+
+
+class History(Protocol):
+    """What is known beyond the file that is being read."""
+
+    session_id: str
+    # Stands in where a row has no time and none came before it.
+    fallback_ms: int
+
+    def turn(self, turn_id: str) -> Turn | None: ...
+
+    def last_number(self, agent_id: str) -> int:
+        """The highest turn number stored for that thread of the session."""
+
+    def is_copy(self, observation_id: str, at_ms: int) -> bool:
+        """Whether another session, or the printed output of the same run, has already given it."""
+
+    def has_own_file(self, agent_id: str) -> bool: ...
+
+
+class Changes(Struct, gc=False):
+    turns: dict[str, Turn] = {}
+    observations: dict[str, Observation] = {}
+    launches: dict[str, Launch] = {}
+
+    def touch(self, observation: Observation) -> None:
+        """Notes a new or changed observation. Repeated rows do not replace one that is final."""
+        held = self.observations.setdefault(observation.id, observation)
+        if held is not observation and not held.final:
+            self.observations[observation.id] = observation

@@ -1,0 +1,162 @@
+"""What assembly remembers of a file between reads. It is stored with the file's offset, so it is part of the format."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from cc_langfuse.model import Launch, Observation, Turn, Usage
+from cc_langfuse.transcripts.rows import Context, Iteration, Prompt, Request
+
+# working: the model or a tool is due to say more.      unsure: text without a stop reason; the end, or not.
+# answered: the model said that it is done.             stopped: an interrupt or a fatal error.
+# ended: Claude Code said that the turn is over.        exited: so is the process.
+Phase = Literal["working", "unsure", "answered", "stopped", "ended", "exited"]
+
+
+class OpenCall(Struct, omit_defaults=True, gc=False):
+    """The thread's latest model call, which further rows may belong to."""
+
+    observation: Observation
+    key: str
+    message_id: str
+    # Another session holds it.
+    copied: bool = False
+    # Something else was said since its last row.
+    followed: bool = False
+    stop_reason: str = ""
+    row_uuids: list[str] = []
+    iterations: tuple[Iteration, ...] = ()
+
+
+class OpenTool(Struct, omit_defaults=True, gc=False):
+    observation: Observation
+    tool_use_id: str
+    launch: Launch | None = None
+
+
+class Thread(Struct, omit_defaults=True, gc=False):
+    """The main conversation, or one subagent's."""
+
+    agent_id: str = ""
+    phase: Phase = "exited"
+    last_ms: int = 0
+    # Both None before the first turn, and within a turn that another session holds.
+    turn: Turn | None = None
+    root: Observation | None = None
+    # Everything of the turn so far is final.
+    closed: bool = True
+    # The highest turn number so far; None until the store has been asked.
+    number: int | None = None
+    copied_turns: int = 0
+    responses: int = 0
+
+    call: OpenCall | None = None
+    tools: list[OpenTool] = []
+    request: Request | None = None
+    compaction: Observation | None = None
+    # The input of the next call.
+    said: list[str] = []
+    results: list[str] = []
+
+    # What starts the next turn, should the model answer it.
+    pending: list[Prompt] = []
+    pending_output_ms: int = 0
+    last_context: Context | None = None
+    # The call that started each background task, by task id.
+    tasks: dict[str, str] = {}
+
+    has_stop_hooks: bool = False
+    awaits_stop_hooks: bool = False
+    skips_replies: bool = False
+    # A call had no stop reason since the last bill, so its usage may be short.
+    has_short_usage: bool = False
+
+    # Only for a subagent inside another thread's file.
+    tool_use_id: str = ""
+    prompt_digest: str = ""
+    recent_uuids: list[str] = []
+
+    @property
+    def looks_finished(self) -> bool:
+        return self.phase != "working" and not self.has_open_tools
+
+    @property
+    def has_open_tools(self) -> bool:
+        return any(not tool.observation.final for tool in self.tools)
+
+    def observations(self) -> list[Observation]:
+        held = [self.root, self.call and self.call.observation, self.compaction]
+        return [one for one in held if one] + [tool.observation for tool in self.tools]
+
+
+class Unlinked(Struct, omit_defaults=True, gc=False):
+    """A subagent's turn that waits to be matched with the call that launched it."""
+
+    turn_id: str
+    agent_id: str
+    number: int
+    start_ms: int
+    prompt_digest: str = ""
+    tool_use_id: str = ""
+    agent_type: str = ""
+    # For a later turn: the one before, and whether a task of its own woke it rather than a message.
+    previous_id: str = ""
+    previous_end_ms: int = 0
+    woken: bool = False
+
+
+class PendingBill(Struct, omit_defaults=True, gc=False):
+    """What a closing total added, to be compared with the calls once all the session's files are read."""
+
+    key: str
+    added: dict[str, Usage]
+    at_ms: int
+    # Empty if the difference must not be taken.
+    turn_id: str
+    # The time of the next row; zero while there is none.
+    until_ms: int = 0
+
+
+class FileState(Struct, omit_defaults=True, gc=False):
+    thread: Thread
+    embedded: dict[str, Thread] = {}
+    branch: str = ""
+    cli_version: str = ""
+    title_rank: int = 0
+    unlinked: list[Unlinked] = []
+
+    # Calls outside any thread, until their turn is known.
+    side_calls: list[Observation] = []
+    side_request: tuple[int, str] = (0, "")
+
+    bills: list[PendingBill] = []
+    last_bill: tuple[str, dict[str, Usage]] | None = None
+    # Calls that ended up to this time belong to a bill that is done with.
+    billed_ms: int = 0
+    # Its first total may include its parent's.
+    forked: bool = False
+    ends_with_bill: bool = False
+
+    # Open observations whose rows may be gone, and the store's revision at that moment.
+    stale: list[str] = []
+    stale_revision: int = 0
+
+    def threads(self) -> list[Thread]:
+        return [self.thread, *self.embedded.values()]
+
+    @property
+    def unsettled(self) -> bool:
+        waiting = self.unlinked or self.side_calls or self.bills or self.stale or self.embedded
+        return bool(waiting) or not self.thread.closed
+
+    def shed_stored_text(self) -> None:
+        """The store keeps an input as first written and never blanks an output, so neither is needed again."""
+        for thread in self.threads():
+            for observation in thread.observations():
+                observation.input = ""
+                if observation.final or observation is thread.root:
+                    observation.output = observation.thinking = ""
+                if observation.final and observation.kind == "generation":
+                    observation.subject = ""

@@ -1,0 +1,353 @@
+"""One thread's rows to turns: where a turn starts, what belongs to it, and where it ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from cc_langfuse.model import (
+    API_ERROR,
+    CONTEXT_COMPACTED,
+    MAX_STORED_CHARS,
+    TASK_NOTIFICATION,
+    USER_PROMPT,
+    Kind,
+    Observation,
+    Turn,
+    stable_id,
+)
+from cc_langfuse.transcripts import rows
+from cc_langfuse.transcripts.rows import Prompt, Row
+from cc_langfuse.turns import calls
+from cc_langfuse.turns.changes import Changes, History
+from cc_langfuse.turns.state import FileState, OpenTool, Phase, Thread, Unlinked
+
+SUBJECT_CHARS = 200
+MAX_PENDING = 100
+# A command that reaches the model does so at once after its output.
+COMMAND_ANSWERED_WITHIN_MS = 5000
+
+
+class ThreadAssembler:
+    """Where a turn starts depends on the rows alone, never on when they were read."""
+
+    def __init__(
+        self,
+        thread: Thread,
+        file: FileState,
+        history: History,
+        changes: Changes,
+        next_reply: Callable[[], rows.Reply | None] = lambda: None,
+    ) -> None:
+        self.thread, self._file, self._history, self._changes = thread, file, history, changes
+        self._next_reply = next_reply
+
+    def feed(self, row: Row) -> None:
+        _HANDLERS[type(row)](self, row, row.at_ms or self.thread.last_ms or self._history.fallback_ms)
+
+    def close(self) -> None:
+        """Makes all of the turn final. Rows that come later still join it."""
+        thread = self.thread
+        if thread.closed:
+            return
+        thread.closed = True
+        calls.finish_call(thread, self._changes)
+        self._finish_compaction()
+        if thread.turn is None or thread.root is None:
+            return
+        if not thread.looks_finished and thread.root.level == "DEFAULT":
+            thread.root.level, thread.root.status = "WARNING", "Unfinished: no answer was recorded"
+        calls.abandon_tools(thread, self._changes)
+        thread.root.final = thread.turn.closed = True
+        self._changes.touch(thread.root)
+        self._changes.turns[thread.turn.id] = thread.turn
+
+    def prompt(self, row: Prompt, at_ms: int) -> None:
+        thread = self.thread
+        row.at_ms, thread.skips_replies = at_ms, False
+        if row.source == "task":
+            # The task's own id is the surer one: a notice may lack the other, or have it masked.
+            row.tool_use_id = thread.tasks.pop(row.task_id, row.tool_use_id)
+        running = thread.phase not in ("ended", "exited") if row.queued else not thread.looks_finished
+        if running and (row.queued or (row.source != "person" and not row.certain)):
+            self._announce(row, f"prompt {row.uuid}")
+        else:
+            # A command that the model never answered was local.
+            thread.pending = [*(p for p in thread.pending[-MAX_PENDING:] if p.source != "person"), row]
+            thread.pending_output_ms = 0
+            if row.certain:
+                self._start_pending()
+        self._say(row.text, at_ms)
+
+    def context(self, row: rows.Context, at_ms: int) -> None:
+        thread = self.thread
+        if thread.agent_id and not thread.last_ms:
+            # A forked skill's or a fork's task comes as injected text.
+            self.prompt(Prompt(row.uuid, at_ms, row.text), at_ms)
+            return
+        if row.role == "summary" and thread.compaction:
+            thread.compaction.output = row.text
+            self._finish_compaction()
+        elif row.role == "command output":
+            thread.pending_output_ms = at_ms
+            if not thread.looks_finished:
+                self._drop_command()
+        elif thread.pending_output_ms and at_ms > thread.pending_output_ms + COMMAND_ANSWERED_WITHIN_MS:
+            self._drop_command()
+        if thread.phase in ("ended", "exited") and not row.role:
+            thread.last_context = rows.Context(row.uuid, at_ms, row.text)
+        self._say(row.text, at_ms)
+
+    def request(self, row: rows.Request, at_ms: int) -> None:
+        thread = self.thread
+        self._start_pending()
+        if (earlier := thread.request) and earlier.source == row.source and thread.root:
+            # In an interactive session a retry leaves no other trace.
+            retry = self._event(f"retry {earlier.uuid}", API_ERROR, earlier.at_ms)
+            retry.level, retry.status = "WARNING", "No response was recorded, and the request was sent again"
+        row.at_ms, thread.request = at_ms, row
+        if thread.call and thread.call.stop_reason:
+            calls.finish_call(thread, self._changes)
+        if thread.phase in ("unsure", "answered"):
+            thread.phase = "working"
+
+    def reply(self, row: rows.Reply, at_ms: int) -> None:
+        thread, changes = self.thread, self._changes
+        if thread.skips_replies:
+            return
+        call = thread.call
+        if call is None or not calls.continues(call, row):
+            calls.finish_call(thread, changes)
+            id = calls.call_id(row)
+            self._start_pending()
+            owned = self._own(id, at_ms, new_work=True)
+            self._finish_compaction()
+            call = thread.call = calls.open_call(thread, row, id, at_ms, thread.last_ms)
+            call.copied = not owned
+        elif row.uuid in call.row_uuids:
+            return
+        calls.extend_call(call, row, at_ms, changes)
+        for use in row.tools:
+            id = calls.tool_id(call, use)
+            if id not in call.observation.calls and self._own(id, at_ms) and thread.turn:
+                thread.call = call
+                thread.tools.append(calls.open_tool(call, use, id, thread.turn.id, at_ms, changes))
+                call.observation.calls.append(id)
+        if root := thread.root:
+            root.output = call.observation.output or row.text or root.output
+            root.level, root.status = "DEFAULT", ""
+        thread.phase, thread.awaits_stop_hooks = _phase_after(row, call.observation), thread.has_stop_hooks
+        self._advance(at_ms)
+
+    def tool_result(self, row: rows.ToolResult, at_ms: int) -> OpenTool | None:
+        thread = self.thread
+        if thread.call:
+            thread.call.followed = True
+        tool = calls.finish_tool(thread, row, at_ms, self._changes)
+        if tool or not thread.root:
+            if thread.phase in ("unsure", "answered"):
+                thread.phase = "working"
+            if tool or thread.last_ms:
+                self._advance(at_ms)
+        return tool
+
+    def tool_began(self, row: rows.ToolBegan, at_ms: int) -> None:
+        for tool in self.thread.tools:
+            if tool.tool_use_id == row.tool_use_id:
+                tool.observation.metadata["waited_ms"] = max(0, at_ms - tool.observation.start_ms)
+
+    def api_error(self, row: rows.ApiError, at_ms: int) -> None:
+        thread, key = self.thread, f"error {row.uuid}"
+        self._start_pending()
+        thread.request = None
+        if self._own(stable_id(key), at_ms, new_work=True) and thread.root:
+            event = self._event(key, API_ERROR, at_ms)
+            event.level, event.status = "ERROR" if row.fatal else "WARNING", row.message[: calls.STATUS_CHARS]
+            event.output = row.message
+            event.metadata = _known(status=row.status, error=row.error, attempt=row.attempt)
+            if row.fatal:
+                thread.root.level, thread.root.status = "ERROR", event.status
+        thread.phase = "stopped" if row.fatal else "working"
+        self._advance(at_ms)
+        if row.fatal:
+            self.close()
+
+    def interrupt(self, _: rows.Interrupt, at_ms: int) -> None:
+        thread = self.thread
+        self._start_pending()
+        if thread.phase in ("ended", "exited"):
+            return
+        if thread.root:
+            thread.root.level, thread.root.status = "WARNING", "Interrupted"
+        thread.phase, thread.request = "stopped", None
+        self._advance(at_ms)
+        self.close()
+
+    def turn_ended(self, row: rows.TurnEnded, at_ms: int) -> None:
+        thread = self.thread
+        if thread.phase == "exited" and (row.answer or row.failure):
+            # `--output-format json` without `--verbose` prints nothing but this.
+            self._own(stable_id(f"result {row.uuid}"), at_ms - min(row.duration_ms, at_ms // 2), new_work=True)
+        if root := thread.root:
+            root.output = row.answer or root.output
+            if row.failure:
+                root.level, root.status = "ERROR", row.failure[: calls.STATUS_CHARS]
+        thread.phase, thread.request = "ended", None
+        self._advance(at_ms)
+        self.close()
+
+    def stop_hooks_ran(self, row: rows.StopHooksRan, _: int) -> None:
+        thread = self.thread
+        thread.has_stop_hooks, thread.awaits_stop_hooks = True, False
+        if thread.phase in ("unsure", "answered"):
+            thread.phase = "working" if row.blocked else "answered"
+
+    def compacted(self, row: rows.Compacted, at_ms: int) -> None:
+        thread, key = self.thread, f"compaction {row.uuid}"
+        self._file.forked |= not thread.last_ms
+        self._finish_compaction()
+        # The model will see the summary in their place.
+        thread.said, thread.results = [], []
+        had_turn = thread.root is not None
+        if self._own(stable_id(key), at_ms):
+            thread.compaction = event = self._event(key, CONTEXT_COMPACTED, at_ms)
+            event.metadata = _known(trigger=row.trigger, pre_tokens=row.pre_tokens, post_tokens=row.post_tokens)
+            event.final = thread.closed = False
+            if not had_turn:
+                thread.phase = "answered"
+        thread.last_ms = max(thread.last_ms, at_ms)
+
+    def forked_agent(self, _: rows.ForkedAgent, __: int) -> None:
+        self.thread.skips_replies = True
+
+    def _finish_compaction(self) -> None:
+        if event := self.thread.compaction:
+            event.final, self.thread.compaction = True, None
+            self._changes.touch(event)
+
+    def _drop_command(self) -> None:
+        self.thread.pending = [prompt for prompt in self.thread.pending if prompt.source != "person"]
+
+    def _say(self, text: str, at_ms: int) -> None:
+        thread = self.thread
+        thread.said.append(text)
+        while len(thread.said) > MAX_PENDING or (
+            len(thread.said) > 1 and sum(map(len, thread.said)) > MAX_STORED_CHARS
+        ):
+            del thread.said[0]
+        thread.last_ms = max(thread.last_ms, at_ms)
+        if thread.call:
+            thread.call.followed = True
+
+    def _advance(self, at_ms: int) -> None:
+        thread = self.thread
+        thread.last_ms = max(thread.last_ms, at_ms)
+        if root := thread.root:
+            root.end_ms, thread.closed = max(root.end_ms, at_ms), False
+            self._changes.touch(root)
+
+    def _own(self, id: str, at_ms: int, *, new_work: bool = False) -> bool:
+        """Gives an observation a turn of this session to lie in, unless it is a copy."""
+        thread = self.thread
+        woken_by = thread.last_context
+        between_turns = new_work and (thread.phase == "exited" or woken_by is not None)
+        if thread.root and not between_turns:
+            return True
+        if self._history.is_copy(id, at_ms):
+            self._file.forked = True
+            return False
+        if new_work and woken_by:
+            self._start_turn(Prompt(woken_by.uuid, woken_by.at_ms, woken_by.text, "task"))
+        if not (new_work and woken_by and thread.root):
+            self._start_turn(Prompt(id, at_ms, "", "task"), may_be_copy=False)
+        return thread.root is not None
+
+    def _start_pending(self) -> None:
+        if prompts := self.thread.pending:
+            self.thread.pending = []
+            opening = prompts[-1] if prompts[-1].source == "person" else prompts[0]
+            self._start_turn(opening)
+            for prompt in prompts:
+                self._announce(prompt, f"prompt {prompt.uuid}")
+
+    def _start_turn(self, prompt: Prompt, *, may_be_copy: bool = True) -> None:
+        thread, history, changes = self.thread, self._history, self._changes
+        self.close()
+        id, previous = stable_id(f"turn {prompt.uuid}"), thread.root
+        thread.phase, thread.last_ms, thread.responses, thread.tools = "working", prompt.at_ms, 0, []
+        thread.turn = thread.root = thread.call = thread.request = thread.last_context = None
+        known = changes.turns.get(id) or history.turn(id)
+        if known.session_id != history.session_id if known else may_be_copy and self._answer_is_copy():
+            thread.copied_turns += 1
+            self._file.forked = True
+            return
+        if thread.number is None:
+            thread.number = history.last_number(thread.agent_id)
+        number = known.number if known else max(thread.number, thread.copied_turns) + 1
+        thread.number, thread.closed = max(thread.number, number), False
+        kind: Kind = "agent" if thread.agent_id else "turn"
+        name = f"Subagent Turn {number}" if thread.agent_id else f"Claude Code - Turn {number}"
+        turn = known or Turn(id, history.session_id, thread.agent_id, number, name, prompt.at_ms)
+        turn.branch, turn.cli_version = self._file.branch, self._file.cli_version
+        thread.turn = changes.turns[id] = turn
+        thread.root = Observation(id, id, kind, name, prompt.at_ms, prompt.at_ms)
+        thread.root.subject, thread.root.input = prompt.text[:SUBJECT_CHARS], prompt.text
+        changes.touch(thread.root)
+        if thread.agent_id and not turn.root_id:
+            thread.prompt_digest = calls.prompt_digest(prompt.text)
+            waiting = Unlinked(id, thread.agent_id, number, prompt.at_ms, thread.prompt_digest, thread.tool_use_id)
+            if prompt.text == "Warmup":
+                waiting.agent_type = prompt.text
+            if previous:
+                waiting.previous_id, waiting.previous_end_ms = previous.id, previous.end_ms
+                waiting.woken = prompt.source == "task"
+            self._file.unlinked.append(waiting)
+
+    def _answer_is_copy(self) -> bool:
+        """A fork of a fork has uuids that we never saw, but the same model calls."""
+        reply = self._next_reply()
+        return reply is not None and self._history.is_copy(calls.call_id(reply), reply.at_ms)
+
+    def _announce(self, prompt: Prompt, key: str) -> None:
+        if self.thread.root is None or (self.thread.agent_id and prompt.source != "task"):
+            return
+        if prompt.source == "person":
+            event = self._event(key, USER_PROMPT, prompt.at_ms, "prompt")
+            event.subject = event.input = prompt.text
+        elif prompt.source == "task":
+            event = self._event(key, TASK_NOTIFICATION, prompt.at_ms)
+            event.input = prompt.text
+            event.metadata = _known(background_task=prompt.task_id, launched_by=prompt.tool_use_id)
+
+    def _event(self, key: str, name: str, at_ms: int, kind: Kind = "event") -> Observation:
+        turn_id = self.thread.turn.id if self.thread.turn else ""
+        event = Observation(stable_id(key), turn_id, kind, name, at_ms, at_ms, True)
+        self._changes.touch(event)
+        return event
+
+
+def _phase_after(row: rows.Reply, call: Observation) -> Phase:
+    if call.calls or row.tools or row.stop_reason == "tool_use" or not (call.output or row.text):
+        return "working"
+    return "answered" if row.stop_reason in ("end_turn", "stop_sequence") else "unsure"
+
+
+def _known(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value not in (None, "")}
+
+
+_HANDLERS: dict[type[Row], Callable[[ThreadAssembler, Any, int], object]] = {
+    Prompt: ThreadAssembler.prompt,
+    rows.Context: ThreadAssembler.context,
+    rows.Request: ThreadAssembler.request,
+    rows.Reply: ThreadAssembler.reply,
+    rows.ToolResult: ThreadAssembler.tool_result,
+    rows.ToolBegan: ThreadAssembler.tool_began,
+    rows.ApiError: ThreadAssembler.api_error,
+    rows.Interrupt: ThreadAssembler.interrupt,
+    rows.TurnEnded: ThreadAssembler.turn_ended,
+    rows.StopHooksRan: ThreadAssembler.stop_hooks_ran,
+    rows.Compacted: ThreadAssembler.compacted,
+    rows.ForkedAgent: ThreadAssembler.forked_agent,
+}
+THREAD_ROWS = frozenset(_HANDLERS)
