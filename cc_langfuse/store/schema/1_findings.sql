@@ -11,7 +11,7 @@ CREATE TABLE findings (
     kind TEXT NOT NULL,
     -- Never changes for an id.
     at_ms INTEGER NOT NULL,
-    -- The value of the score: a count, such as the rounds of a loop.
+    -- The value of the score: a count, such as the rounds of a loop. Zero once the finding no longer applies.
     value REAL NOT NULL,
     -- One English sentence. It can quote masked transcript text.
     summary TEXT NOT NULL,
@@ -22,3 +22,18 @@ CREATE TABLE findings (
 );
 CREATE INDEX findings_by_session ON findings (session_id);
 CREATE INDEX findings_by_revision ON findings (revision);
+
+-- How far each session was analysed, and what is needed to go on from there.
+CREATE TABLE analyses (
+    session_id TEXT PRIMARY KEY,
+    -- Observations that became final up to this revision of the store are counted.
+    revision INTEGER NOT NULL,
+    prompts INTEGER NOT NULL,
+    tool_calls INTEGER NOT NULL,
+    failed_calls INTEGER NOT NULL,
+    edits INTEGER NOT NULL,
+    state BLOB NOT NULL
+);
+
+-- What each shell call ran, by program and subcommand. `n` is the observation's.
+CREATE TABLE command_names (n INTEGER NOT NULL, name TEXT NOT NULL, PRIMARY KEY (n, name)) WITHOUT ROWID;

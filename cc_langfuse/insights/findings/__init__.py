@@ -1,0 +1,6 @@
+"""Things in a session that deserve a look, each with its evidence. docs/findings.md has the rules."""
+
+from cc_langfuse.insights.findings.listing import KINDS, LOOP_KINDS, Finding, list_findings, ongoing_loops
+from cc_langfuse.insights.findings.refresh import refresh_findings
+
+__all__ = ["KINDS", "LOOP_KINDS", "Finding", "list_findings", "ongoing_loops", "refresh_findings"]

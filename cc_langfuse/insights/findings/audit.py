@@ -1,0 +1,107 @@
+"""Risky commands, and files outside the project."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from msgspec import Struct
+
+from cc_langfuse.insights.figures import one_line, plural
+from cc_langfuse.insights.findings.ledger import MAX_QUOTED_CHARS, MAX_SUBJECT_CHARS, Ledger, add_evidence
+from cc_langfuse.insights.paths import absolute, within_project
+from cc_langfuse.insights.shell import Command, command_names, leading_commands, parse
+from cc_langfuse.insights.shell.risks import RULES, risks
+from cc_langfuse.model import stable_id
+from cc_langfuse.store.analysis import Step
+from cc_langfuse.store.findings import Detail
+
+_OUTCOMES = {"DEFAULT": "ran", "ERROR": "failed", "WARNING": "stopped"}
+_READERS = frozenset({"cat", "head", "tail", "less", "more", "base64", "get-content"})
+_WRITERS = frozenset({"tee", "touch", "rm"})
+_COPIERS = frozenset({"cp", "mv"})
+_LEAVES_FOLDER = re.compile(r"[/~]|\$\{?HOME\b|[a-zA-Z]:[/\\]")
+# Scratch space, devices, and the folders where Claude Code keeps its own notes and has its skills.
+_EXPECTED = re.compile(
+    r"""^(?:/private)?/(?:tmp|var/tmp|var/folders|dev)(?:/|$) | /appdata/local/temp(?:/|$)
+    | /\.claude/(?:projects|plans|todos|tasks|teams|skills|plugins|commands|agents|agent-memory)/""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+class CommandLine(Struct, frozen=True):
+    """All that the findings need to know of one."""
+
+    names: list[str]
+    # The same for lines that differ only in their preamble and in how they trim the output.
+    essence: str
+    # The first rule that it falls under, and the part that does.
+    risk: tuple[str, str] | None
+    # Absolute paths, each with "read" or "write".
+    files: list[tuple[str, str]]
+
+
+def understand(step: Step) -> CommandLine:
+    return (_remembered if len(step.text) < 4000 else _understand)(step.text, step.tool)
+
+
+def _understand(line: str, tool: str) -> CommandLine:
+    commands = parse(line, tool)
+    risk = next(((rule, _quote(rule, command, line)) for rule, command in risks(commands)), None)
+    essence = stable_id(str([(command.words, command.stdin) for command in leading_commands(commands)] or line))
+    files = [file for command in commands if not command.nested for file in _files(command)]
+    return CommandLine(command_names(commands), essence, risk, files)
+
+
+_remembered = lru_cache(maxsize=1024)(_understand)
+
+
+def _quote(rule: str, command: Command, line: str) -> str:
+    """The whole line, unless it is so long that the risky part could be cut off."""
+    if len(line) <= MAX_QUOTED_CHARS:
+        return line
+    pipe = [*reversed(list(command.sources())), command] if rule == "remote_script" else [command]
+    return " | ".join(" ".join(each.words) for each in pipe) + f" {command.input_text()}"
+
+
+def _files(command: Command) -> list[tuple[str, str]]:
+    program, reads, writes = command.program.lower(), command.reads, command.writes
+    if program in _READERS:
+        reads = reads + command.words[1:]
+    elif program in _WRITERS:
+        writes = writes + command.words[1:]
+    elif program in _COPIERS:
+        reads, writes = reads + command.words[1:-1], writes + command.words[-1:]
+    both = [(path, "read") for path in reads] + [(path, "write") for path in writes]
+    return [(path, access) for path, access in both if _LEAVES_FOLDER.match(path)]
+
+
+def note_risk(ledger: Ledger, step: Step, rule: str, part: str) -> None:
+    outcome = _OUTCOMES[step.level] if step.final else "running"
+    remark = {"failed": " (failed)", "stopped": " (denied or stopped)"}.get(outcome, "")
+    summary = f"{RULES[rule]}{remark}: {one_line(part, MAX_QUOTED_CHARS)}"
+    detail = Detail(step.text[:MAX_SUBJECT_CHARS], rule, outcome, step.end_ms, [step.id])
+    ledger.note("risky_command", step.id, step, 1, summary, detail)
+
+
+def note_access(ledger: Ledger, step: Step, path: str, access: str, cwd: str) -> None:
+    """Gathers a turn's reads, or its writes, of one outside folder into one finding."""
+    if not cwd or within_project(path, cwd) is not None or _EXPECTED.search(full := absolute(path, cwd)):
+        return
+    folder = full.rpartition("/")[0] or full
+    key = f"{step.turn_id} {access} {folder}"
+    verb = "Read" if access == "read" else "Wrote"
+    if (finding := ledger.earlier("outside_project", key)) is None:
+        verb = verb if step.level == "DEFAULT" else f"Tried to {access}"
+        summary = f"{verb} outside the project: {one_line(path, MAX_QUOTED_CHARS)}"
+        detail = Detail(path[:MAX_SUBJECT_CHARS], access, "", step.end_ms, [step.id])
+        ledger.note("outside_project", key, step, 1, summary, detail)
+    elif finding.detail.evidence[-1] != step.id:
+        finding.value += 1
+        if finding.detail.subject != path:
+            finding.detail.subject = f"{folder}/"[:MAX_SUBJECT_CHARS]
+        finding.detail.last_ms = step.end_ms
+        add_evidence(finding.detail.evidence, step.id)
+        where = one_line(finding.detail.subject, MAX_QUOTED_CHARS)
+        finding.summary = f"{plural(int(finding.value), access)} outside the project: {where}"
+        ledger.found[finding.id] = finding
