@@ -32,7 +32,7 @@ def with_sound_store(settings: Settings, run: Callable[[], T]) -> T:
 
 
 def _replace_store(settings: Settings, error: StoreError) -> None:
-    from cc_langfuse.operate.archive import merge
+    from cc_langfuse.operate.archive import salvage
 
     path = settings.store_path
     kept = path.with_name(f"{path.name}.corrupt-{time.strftime('%Y%m%d-%H%M%S')}")
@@ -43,7 +43,5 @@ def _replace_store(settings: Settings, error: StoreError) -> None:
         "The store is corrupt (%s). It is kept as %s, and a new one is built from it and the transcripts.", error, kept
     )
     with Store(path) as store:
-        try:
-            merge(store, kept, own=True)
-        except UserError:
-            log.error("Nothing could be read from %s. Sessions whose transcripts are gone are only in Langfuse.", kept)
+        if not salvage(store, kept):
+            log.error("Part of %s could not be read. All that the transcripts still hold is read again.", kept)

@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 ANALYSE_AFTER_S = 0.2
 ANALYSE_FOR_S = 0.03
 PRUNE_FIRST_AFTER_S = 5.0
-PRUNE_EVERY_S = 6 * 3600.0
+PRUNE_FOR_S = 0.1
+PRUNE_EVERY_S = 3600.0
 
 
 class Upkeep:
@@ -39,17 +40,17 @@ class Upkeep:
                 self._analyse_at = math.inf
             return True
         if now >= self._prune_at:
-            self._prune_at = now + PRUNE_EVERY_S
-            prune_old_text(self._store, self._settings)
+            if prune_old_text(self._store, self._settings, PRUNE_FOR_S):
+                self._prune_at = now + PRUNE_EVERY_S
         return False
 
 
-def prune_old_text(store: Store, settings: Settings) -> None:
-    if not settings.retention_days:
-        return
+def prune_old_text(store: Store, settings: Settings, budget_s: float | None = None) -> bool:
+    """Gives whether there is no more to do for now."""
     from cc_langfuse.operate.archive import apply_retention
 
     try:
-        apply_retention(store, settings)
+        return apply_retention(store, settings, budget_s)
     except (UserError, OSError) as error:
         log.warning("Old text was not pruned: %s", error)
+        return True

@@ -28,7 +28,7 @@ from cc_langfuse.store.database import Store, StoreError, explain, is_corrupt
 log = logging.getLogger(__name__)
 RETRY_STORE_S = 2.0
 # How long the reader may keep the other threads waiting during a backfill; Python's own 5 ms add up.
-SWITCH_INTERVAL_S = 0.001
+SWITCH_INTERVAL_S = 0.0005
 
 OnProgress = Callable[[Reader], None]
 """Called after each slice of the first catch-up, and once more when that is done."""

@@ -21,7 +21,7 @@ POSITIONS = "hook_positions"
 
 
 class HookEvent(Struct):
-    """A line that `hooks/hook.py` wrote."""
+    """A line that `hook.py` wrote."""
 
     event: str
     at_ms: int

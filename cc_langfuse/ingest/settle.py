@@ -167,7 +167,7 @@ def _is_done(thread: Thread, now: Circumstances) -> bool:
 
 
 def _without_superseded(opened: list[OpenFile]) -> list[OpenFile]:
-    """Where a file moved or was copied, the one that got furthest speaks for the thread; the other may close nothing."""
+    """Where a file moved or was copied, only the one that got furthest may close the thread."""
     leaders: dict[tuple[str, str], OpenFile] = {}
     for file in sorted(opened, key=lambda file: (file.state.thread.last_ms, file.record.offset)):
         turn = file.state.thread.turn

@@ -147,6 +147,8 @@ class Visit:
             file.state.shed_stored_text()
             file.record.state, file.record.unsettled = _encode_state(file.state), int(file.state.unsettled)
         files.save_files(self.store, [file.record for file in self.files.values() if file.record != file.stored])
+        # A new file can bring the session into a run's scope.
+        self.changed |= self._stored is not None and not all(file.stored for file in self.files.values())
         if self.changed or (self._stored and self.session != self._stored):
             writing.save_session(self.store, self.session)
 

@@ -87,19 +87,12 @@ def save_session(store: Store, session: Session) -> None:
 
 
 def save_link(store: Store, turn: Turn) -> None:
-    revision = store.take_revisions()
+    revision, labels = store.take_revisions(), _encode(turn.labels).decode()
+    query = """
+        UPDATE turns SET name = ?, root_id = ?, trace_id = ?, parent_id = ?, link = ?, labels = ?, revision = ?
+        WHERE id = ?"""
     store.db.execute(
-        "UPDATE turns SET name = ?, root_id = ?, trace_id = ?, parent_id = ?, link = ?, labels = ?, revision = ? WHERE id = ?",
-        (
-            turn.name,
-            turn.root_id,
-            turn.trace_id,
-            turn.parent_id,
-            turn.link,
-            _encode(turn.labels).decode(),
-            revision,
-            turn.id,
-        ),
+        query, (turn.name, turn.root_id, turn.trace_id, turn.parent_id, turn.link, labels, revision, turn.id)
     )
     store.db.execute("UPDATE observations SET name = ?, revision = ? WHERE id = ?", (turn.name, revision, turn.id))
 
