@@ -1,1 +1,0 @@
-"""The optional Claude Code hook, and its installation."""
