@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from msgspec import Struct
 
 from cc_langfuse.redaction.literals import Syntax, secret_at
 from cc_langfuse.redaction.names import EAST_ASIAN, ENDING, Secrecy, secrecy
-from cc_langfuse.redaction.rule import QUOTE, Match, Rule, Span
-from cc_langfuse.redaction.values import is_secret
+from cc_langfuse.redaction.rule import QUOTE, START, Match, Rule, Span, captured
+from cc_langfuse.redaction.values import is_generated, is_secret
 
 _SPACE = r"[ \t]*"
 _TYPE = r"(?::[ \t]*&?(?:'static )?(?i:str|string|bytes|secretstr|final|optional)[\w\[\]|? ]{0,16}| string )"
@@ -60,8 +61,7 @@ def _assigned(site: _Site) -> _Reading:
 def _on_next_line(site: _Site) -> _Reading:
     if b"|" in site.link or b">" in site.link:
         return site.says, Syntax.SETTINGS
-    quoted = site.after.startswith((b'"', b"'")) and not site.after.startswith((b'"""', b"'''"))
-    return (site.says, Syntax.CODE) if quoted else _NOTHING
+    return _if_quoted(site)
 
 
 def _named_beside(site: _Site) -> _Reading:
@@ -75,6 +75,17 @@ def _next_argument(site: _Site) -> _Reading:
         return _NOTHING
     sets_it = re.search(rb"(?i)(?:env|environ\.get|set\w*|put|define|add\w*|header)\(.\Z", site.before)
     return site.says if sets_it else min(site.says, Secrecy.POSSIBLE), Syntax.CODE
+
+
+def _only_argument(site: _Site) -> _Reading:
+    sets_it = re.search(rb"(?:^|\.)(?:set|with|password$|api_?[kK]ey$)", site.name)
+    return _if_quoted(site) if sets_it else _NOTHING
+
+
+def _if_quoted(site: _Site) -> _Reading:
+    # Three quotes open a docstring.
+    quoted = site.after.startswith((b'"', b"'")) and site.after[:1] * 3 != site.after[:3]
+    return (site.says, Syntax.CODE) if quoted else _NOTHING
 
 
 def _after_flag(site: _Site) -> _Reading:
@@ -96,7 +107,8 @@ def _rule(link: str, read: Callable[[_Site], _Reading], *, lead: str = "", value
             ending, start = head.span(1) if lead else head.span()
             if ending >= done and (site := _site(text, ending, start)):
                 says, syntax = read(site)
-                if says and (span := secret_at(text, start, says, syntax)):
+                span = secret_at(text, start, says, syntax) if says else None
+                if span and not _spells_out(site.name, text[span[0] : span[1]]):
                     done = span[1]
                     yield span
 
@@ -119,6 +131,12 @@ def _site(text: bytes, ending: int, value_start: int) -> _Site | None:
     return _Site(before, text[start:end], text[end:value_start], after, says)
 
 
+def _spells_out(name: bytes, value: bytes) -> bool:
+    """As in RESET_PASSWORD = "auth/reset-password"."""
+    name, value = (text.lower().translate(None, b"_-/") for text in (name, value))
+    return len(name) > 8 and value.isalpha() and value.endswith(name)
+
+
 def _in_element(_: bytes, elements: Iterable[Match]) -> Iterator[Span]:
     return (found.span(2) for found in elements if is_secret(secrecy(found.group(1)[-64:].decode()), found.group(2)))
 
@@ -134,17 +152,30 @@ def _after_east_asian_name(text: bytes, heads: Iterable[Match]) -> Iterator[Span
 
 RULES = (
     _rule(
-        rf"{QUOTE}?\]?(?:\*\*| \[[\w*]*\])?{_TYPE}?{_SPACE}{_OPERATOR}(?:\*\* )?{_SPACE}",
+        rf"{QUOTE}?\]?(?:\*\*| ?\[[\w*]*\])?{_TYPE}?{_SPACE}{_OPERATOR}(?:\*\* )?{_SPACE}",
         _assigned,
         value=r"\S",
     ),
     _rule(rf"{QUOTE}?(?:: *[|>]-?|{_SPACE}= *\(|{_SPACE}[:=])\r?\n[ \t]+", _on_next_line),
     # name: X above value: Y, as in Kubernetes; key="X" value="Y", as in XML.
     _rule(rf"{QUOTE}?,?(?:\s|\\+[nr]|\d+(?:\t|→))+{QUOTE}?(?i:value){QUOTE}?{_SPACE}[:=]{_SPACE}", _named_beside),
+    # A variable's default in Terraform, and the value in a property list.
+    _rule(r'(?:" \{\s+(?:(?:type|description|sensitive) [^\n]*\s+)*default *= *|</key>\s*<string>)', _named_beside),
     _rule(rf"{QUOTE}, *", _next_argument, value=QUOTE),
-    Rule(rf"<([\w:.-]*{ENDING})(?: [^<>]*)?>(?:<!\[CDATA\[)?([^<\n]+?)(?:\]\]>)?</", _in_element, rf"{ENDING}>"),
+    _rule(r"\(", _only_argument, value=QUOTE),
+    # A fallback for a variable, and "Bearer " + "...".
+    _rule(rf"(?:(?:{QUOTE}[\])])? (?:\|\||\?\?|\?:|or) | {QUOTE} ?\+ ?)", _if_quoted, value=QUOTE),
+    # The other half of an AK. As an ending, these two letters would take in every task and disk.
+    Rule(rf"{START}(?:sk|SK){QUOTE}? ?{_OPERATOR} ?{QUOTE}?([\w+/=-]{{20,}})", captured(is_generated)),
+    Rule(rf"{ENDING}%3D([\w.~-]{{12,}})", captured(is_generated)),
+    Rule(
+        rf"""<(?:\w+ (?:name|key)=")?([\w:.-]*{ENDING})"?>(?:<!\[CDATA\[)?([^<\n]+?)(?:\]\]>)?</""",
+        _in_element,
+        f'{ENDING}"?>',
+    ),
     _rule(" ", _after_flag, lead=r"(?:--|ENV |setx |setenv |set -[gUx]+ )[\w-]*?"),
-    _rule(rf"{QUOTE}?(?:(?: is:?| to| *\|)?[ \t]+| ?(?:是|为) ?)", _in_prose, value=_NO_WORD),
+    _rule(rf"{QUOTE}?(?: ?(?:是|为) ?|(?: is:?| to| *\|)?[ \t]+)", _in_prose, value=_NO_WORD),
+    Rule(rf"(?:{EAST_ASIAN}) ?([!-~]{{7,}})", captured(partial(is_secret, Secrecy.LIKELY))),
     Rule(
         rf"(?:{EAST_ASIAN}){QUOTE}?{_SPACE}(?:(?:是|改?为|改?為|改成|は){_SPACE}{_OPERATOR}?|{_OPERATOR}){_SPACE}",
         _after_east_asian_name,

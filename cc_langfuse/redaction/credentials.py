@@ -60,11 +60,15 @@ _IN_URLS = (
         captured(_is_url_password),
     ),
     Rule(rf"{_SLASHES}([\w.~%-]{{16,}})(?::|:x-oauth-basic)?@[\w-]", captured(is_generated)),
+    Rule(
+        rf"(?i:webhook)[\w-]*{_HEADER_IS}https?://[\w.:-]+/(?:[a-z\d.-]{{1,15}}/)*([\w/-]{{20,}})",
+        captured(is_generated),
+    ),
     # The forms of Go's MySQL driver, and of Oracle.
     Rule(r"""\w:([^\s:"'`]+)@(?:tcp|unix)\(""", captured(is_literal), r"@(?:tcp|unix)\("),
     Rule(r"""(?:jdbc:oracle:\w+:|sqlplus )\w+/([^\s@"'`]+)@""", captured(is_literal)),
     Rule(
-        r"[?&;](?i:sig|sign|(?:x-amz-|x-goog-)?signature|code|sid|appid|ak)=([\w%+/=.~-]{16,})",
+        r"(?:[?&;]|, )(?i:sig|sign|(?:x-amz-|x-goog-)?signature|code|sid|appid|ak)=([\w%+/=.~-]{16,})",
         captured(is_generated),
     ),
 )
@@ -118,6 +122,8 @@ _IN_FILES = (
         r"""(?i:basic_?auth|auth ?= ?|\.login|credentials?)\(["'][^"'\n]+["'], ?["']([^"'\n]+)["']""",
         captured(is_literal),
     ),
+    Rule(r"""jwt\.(?:sign|verify|encode|decode)\((?:[\w.]+|\{[^\n}]*\}), *["']([^"'\n]+)["']""", captured(is_literal)),
+    Rule(r"""ConvertTo-SecureString (?:-String )?["']([^"'\n]+)["']""", captured(is_literal)),
     # A wallet's recovery words.
     Rule(
         rf"(?i:mnemonic|(?:seed|recovery)[ _-]?phrase){_HEADER_IS}((?:[a-z]{{3,8}} ){{11,23}}[a-z]{{3,8}})",

@@ -22,7 +22,7 @@ EAST_ASIAN = "密码|密碼|口令|密钥|密鑰|秘钥|令牌|パスワード|�
 ENDING = (
     r"(?i:(?:passw(?:or)?d|secret|token|api[_-]?key|key[_-]|pass[_-])[\w-]*"
     r"|(?:pass(?:phrase|code)?|pwd|[_-]pw|key|auth|creds?|credentials?|psk|salt|pepper|session|sess(?:ion)?id|cookie"
-    r"|[_-]pat|[_-]pin|jwt|bearer)[\d_]*)"
+    r"|[_-]pat|[_-]pin|_sk|jwt|bearer)[\d_]*)"
 )
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -38,13 +38,13 @@ _LIKELY = re.compile(
     r"|(?:^|_)(?:pass|pwd|psk|auth|authorization|creds?|credentials?|jwt|bearer|cookie|salt|pepper)"
     r"|(?:api_?keys|secrets|passwords)|(?:password|secret|api_?key|token)_[a-z]+)$"
 )
-_POSSIBLE = re.compile(r"key$|(?:^|_)session$|(?:^|_)(?:password|passwd|secret|token|api_?key|key|pass)_")
+_POSSIBLE = re.compile(r"key$|(?:^|_)(?:session|sk)$|(?:^|_)(?:password|passwd|secret|token|api_?key|key|pass)_")
 # Names that are about a secret, or use one of its words in another sense.
 _HARMLESS = re.compile(
     r"(?:^|_)(?:public|pub|publishable|primary|foreign|sort|partition|cache|idempotency|storage|object|row|query"
     r"|translation|routing|dedupe?|unique|lookup|site|host|page|next|continuation|cancel|cancellation|sync"
     r"|eos|bos|pad|unk|sep|cls|mask|first|last|output|input)_?(?:key|token)$"
-    r"|^(?:is|has|use|show|hide|no|require|requires|allow|enable|ask|forgot|invalid|missing|wrong|incorrect)_"
+    r"|^(?:is|has|use|show|hide|no|require|requires|allow|enable|max|min|num|ask|forgot|invalid|missing|wrong|incorrect)_"
     r"|^(?:first|second|single|multi|render|one|two|by|low|high|tests|should|must|all)_pass$"
     r"|_(?:id|ids|name|file|path|dir|url|uri|endpoint|type|count|length|len|size|hash|digest|sha|fingerprint|prefix"
     r"|field|label|header|env|var|ref|arn|version|limit|usage|regex|re|pattern|format|address|uuid|at|time|expiry|ttl"

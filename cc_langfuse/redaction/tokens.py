@@ -51,6 +51,7 @@ _PREFIXED = (
     rf"AT(?:ATT|CTT|BB){_BASE64}{{24,}}",  # Atlassian
     rf"CCIP(?:AT|RJ)_\w{{30,}}|(?:bkua|sq[upa])_{_ALNUM}{{40,}}",  # CircleCI, Buildkite, Sonar
     rf"sha256~{_URL64}{{43}}|PMAK-{_HEX}{{24}}-{_HEX}{{30,}}",  # OpenShift, Postman
+    rf"eyJhdXRocyI6{_BASE64}{{20,}}",  # Docker's logins, in a Kubernetes secret
     # Monitoring
     rf"glsa_\w{{32,}}|glc_{_BASE64}{{32,}}|eyJrIjoi{_BASE64}{{30,}}",  # Grafana
     rf"sntry[su]_{_BASE64}{{30,}}|NR(?:AK|II|AA|IQ)-{_URL64}{{25,}}",  # Sentry, New Relic
@@ -78,13 +79,14 @@ _AMBIGUOUS = (
     rf"sk[-_]{_URL64}{{20,}}",  # OpenAI, OpenRouter, DeepSeek, Moonshot, ElevenLabs and many gateways
     rf"(?:nvapi|pa|fc)-{_URL64}{{32,}}",  # NVIDIA, Voyage, Firecrawl
     rf"re_{_ALNUM}{{8}}_{_ALNUM}{{20,}}|re_{_ALNUM}{{30,}}",  # Resend
+    rf"s\.{_ALNUM}{{24}}\b",  # Vault, before 1.10
     rf"EAA[A-Z]{_URL64}{{56,}}",  # Meta, Square
     rf"ZXlK(?:aGJHY2lP|MGVYQWlP|cmFXUWlP){_BASE64}{{40,}}",  # A JWT, encoded once more
 )
 
 # Tokens whose mark is in the middle, each with that mark.
 _MARKED_INSIDE = (
-    (rf"[MNO]{_URL64}{{22,27}}\.{_URL64}{{6}}\.{_URL64}{{27,}}", rf"\.{_URL64}{{6}}\.{_URL64}{{27}}"),  # Discord
+    (rf"[MNO]{_URL64}{{22,27}}\.{_URL64}{{6}}\.{_URL64}{{27,}}", rf"\.{_URL64}{{6}}\.{_URL64}{{12}}"),  # Discord
     (rf"{_ALNUM}{{14}}\.atlasv1\.{_BASE64}{{40,}}", r"\.atlasv1\."),  # Terraform
     (r"[\w~.-]{3}\dQ~[\w~.-]{30,}", r"\dQ~"),  # Microsoft Entra
     (rf"{_ALNUM}{{52}}JQQJ9{_ALNUM}{{20,}}=*", "JQQJ9"),  # Azure

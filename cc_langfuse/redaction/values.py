@@ -24,9 +24,9 @@ _PLACEHOLDER = re.compile(
     \$[{(].* | \$(?-i:[A-Z_][A-Z0-9_]*|[a-z_]+|[a-z]+(?:[A-Z][a-z]+)+|\d) | \$env:\w+ | %\w+%
     | (?:%(?:\(\w+\))?[sdvq]:?)+
     | \{[{%].* | [#]?\{[\w.\[\]'"()!: ]*\}? | <[\w .:/|-]*>? | <%.* | \[[a-z _-]*\]? | @\w+@ | __\w+__ | \\\(.*
-    | (?:op|vault|env|file|arn|secretref|ref\+\w+):.* | env\(.* | os\.environ/\w+ | ENC\[.* | ![a-z]+
+    | (?:op|vault|env|file|arn|secretref|ref\+\w+):.* | env\(.* | os\.environ/\w+ | ENC\[.* | \.[*+].* | ![a-z]+
     | (?:my|the|some|an?|new|old)?[-_ ]?(?:api|access|auth|bearer|client|secret)?[-_ ]?
-      (?:key|token|secret|password|passwd|pass|pwd|value|credentials?)
+      (?:key|token|secret|password|passwd|pass|pwd|value|credentials?):?[ ]?
     | your[a-z]* | x+ | \W* | true | false | null | none | nil | undefined | yes | no | on | off | todo | tbd | n/a
     | (?:string|str|bytes|text|number|boolean|bool|object|unknown|any|varchar)\?? | required | optional | unset | empty
     | hidden | masked | missing | invalid | enabled | disabled | default | include | omit | same-origin | inherit
@@ -84,7 +84,8 @@ def is_generated(value: bytes) -> bool:
 def is_secret(name_says: Secrecy, value: bytes) -> bool:
     """Whether a string with such a name is a secret."""
     value = value[:JUDGED]
-    if not name_says or len(value) < 3 or not is_literal(value):
+    # What begins with a space lies between two strings: "password: " + typed + "!".
+    if not name_says or len(value) < 3 or value.startswith((b" ", b", ")) or not is_literal(value):
         return False
     if name_says is Secrecy.CERTAIN:
         names_a_variable = _IDENTIFIER.fullmatch(value) and not looks_random(value)

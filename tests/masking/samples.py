@@ -163,6 +163,17 @@ os.environ["API_KEY"] = "«20»"
 os.getenv("DB_PASSWORD", "⟦sesame⟧")
 define('DB_PASSWORD', '⟦sesame⟧');
 requests.get(url, auth=("admin", "⟦sesame⟧"))
+builder.setPassword("⟦sesame⟧")
+const pw = process.env.DB_PASSWORD || '⟦sesame⟧';
+headers.auth = 'Bearer ' + '«32»'
+jwt.sign(payload, "⟦sesame⟧")
+char password[] = "⟦sesame⟧";
+variable "db_password" {⏎  type = string⏎  default = "⟦sesame⟧"⏎}
+CHAT_WEBHOOK_URL=https://chat.example.com/hooks/«26»
+next=%2Fcb%3Fclient_secret%3D«32»%26a
+SK=«32»
+<key>APIKey</key>⏎<string>«32»</string>
+<string name="maps_api_key">«32»</string>
 <password>⟦sesame⟧</password>
 <add key="ClearTextPassword" value="«16»" />
 <user name="tomcat" password="⟦sesame⟧"/>
@@ -181,6 +192,8 @@ My API key is «#32», please use it
 API key: «#32»
 数据库密码是⟦Abc12345⟧，请连接
 密码：⟦sesame⟧。
+账号admin，密码⟦Abc12345⟧
+api key 是 «32»
 我的token是«32»，别泄露
 设置password=«16»然后重启
 ␛[1mDB_PASSWORD␛[0m=␛[32m«16»␛[0m
@@ -230,6 +243,11 @@ fields = ["password", "email"]
 "password": "请输入密码"
 密码：请联系管理员
 PASSWORD_MIN_LENGTH=12
+MAX_TOKEN=4096
+RESET_PASSWORD = "auth/reset-password"
+print("password: " + typed + " token: " + token)
+vault.getSecret("database")
+sed -i 's/password=.*/password=x/' app.ini
 PASSWORD_FILE=/run/secrets/db
 PRIVATE_KEY=~/.ssh/id_ed25519
 PWD=/home/dev/shop
