@@ -19,7 +19,9 @@ _OPERATOR = "(?:=>|[:?]?=|:|：)"
 # Few words that follow "key" or "token" in prose have a digit or three capitals.
 _NO_WORD = rf"{QUOTE}?[\w+/=.!@#$%^&*~-]*(?:\d|[A-Z][a-z]*[A-Z][a-z]*[A-Z])"
 
-_NAME_BACKWARDS = re.compile(rb"(?i)[\w.-]*(?: (?:ipa|terces|ssecca|etavirp|esnecil|htua|tob)\b)?")
+# Matched against reversed text. In prose a name can have two words, as in "API key".
+_FIRST_WORDS = b"api|secret|access|private|license|auth|bot"
+_NAME_BACKWARDS = re.compile(rb"(?i)[\w.-]*(?: (?:%b)\b)?" % _FIRST_WORDS[::-1])
 _NAME_ONWARDS = re.compile(rb"[\w-]{0,64}")
 _STATEMENT = re.compile(rb"(?:\b(?:const|let|var|val|final|[Ss]tring|auto) |[(,{] ?)\Z")
 # Plain words that follow a flag where it is being talked about.
@@ -51,7 +53,7 @@ def _assigned(site: _Site) -> _Reading:
         if site.name.isupper() or site.name.startswith(b"-") or not keyword_argument:
             # Pwd is a password in a connection string; PWD is the shell's folder.
             return Secrecy.CERTAIN if site.name == b"Pwd" else site.says, Syntax.SHELL
-    elif site.name == b"PASS" or site.after.startswith((b":", b"=")) or site.before.endswith((b"? ", b'? "', b"? '")):
+    elif site.name == b"PASS" or site.after.startswith((b":", b"=")) or (b" :" in site.link and b"? " in site.before):
         # A test's result, a path in Rust or C++, a comparison, or the middle of a ternary.
         return _NOTHING
     indented_statement = b" =" in site.link and site.before.endswith(b" ")

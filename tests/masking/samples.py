@@ -187,6 +187,7 @@ ALTER USER app IDENTIFIED BY '⟦sesame⟧';
 PrivateKey = «+43»=
 seed phrase: ⟦lamp river stone cloud eagle paper night sugar table green horse window⟧
 **Password:** ⟦hunter2⟧
+Forgot it? password: ⟦hunter2⟧
 The password is ⟦hunter2⟧.
 My API key is «#32», please use it
 API key: «#32»
@@ -244,6 +245,7 @@ fields = ["password", "email"]
 密码：请联系管理员
 PASSWORD_MIN_LENGTH=12
 MAX_TOKEN=4096
+type={hidden ? "password" : "search"}
 RESET_PASSWORD = "auth/reset-password"
 print("password: " + typed + " token: " + token)
 vault.getSecret("database")
