@@ -1,3 +1,141 @@
+"""`verify` and `preview`."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from cc_langfuse.cli.common import AsJson, EnvFile, StateDir, open_store, print_json, settings_for
+from cc_langfuse.errors import UserError
+
+if TYPE_CHECKING:
+    from cc_langfuse.export.sender import Drained
+    from cc_langfuse.export.verify import Audit, Discrepancy
+
+MOST_LISTED = 30
+
 commands = typer.Typer()
+
+
+@commands.command()
+def verify(
+    context: typer.Context,
+    since: Annotated[
+        str, typer.Option(metavar="WHEN", help="Only turns that began after this date, or within an age such as 7d.")
+    ] = "all",
+    repair: Annotated[bool, typer.Option("--repair", help="Send what is missing, set aside or waiting.")] = False,
+    as_json: AsJson = False,
+    state_dir: StateDir = None,
+    env_file: EnvFile = None,
+) -> None:
+    """Compare the store with what Langfuse really holds."""
+    from msgspec.structs import asdict
+
+    from cc_langfuse.export.verify import Verifier
+    from cc_langfuse.settings.parsers import moment
+
+    settings = settings_for(context)
+    try:
+        since_ms = moment(since)
+    except ValueError as error:
+        raise UserError(f"--since is {since!r}, but must be {error}.") from None
+    if repair and not settings.trace:
+        raise UserError("--repair sends spans, and nothing is sent unless TRACE_TO_LANGFUSE=true. Set it.")
+    with open_store(settings) as store:
+        verifier = Verifier(store, settings)
+        audit = verifier.audit(since_ms, _show_progress) if verifier.can_read or not repair else None
+        if audit and not as_json:
+            print("\n".join(map(printable, _audit_lines(audit, repair))), flush=True)
+        repaired = verifier.repair(audit.missing if audit else []) if repair else None
+        left = verifier.undelivered() if repair else 0
+    ok = bool(audit and audit.clean) if repaired is None else not (left or (audit and audit.doubled))
+    if as_json:
+        print_json({"ok": ok, **(asdict(audit) if audit else {}), "repair": repaired})
+    elif repaired:
+        print("\n".join(_repair_lines(repaired, left)))
+    raise typer.Exit(0 if ok else 1)
+
+
+def printable(line: str) -> str:
+    return re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], line)
+
+
+def _show_progress(done: int, total: int) -> None:
+    if done and sys.stderr.isatty():
+        print(f"Read {done:,} of {total:,} traces, at up to 30 requests a minute.", file=sys.stderr)
+
+
+def _audit_lines(audit: Audit, repairing: bool) -> Iterator[str]:
+    yield f"Checked {audit.checked:,} spans at {audit.host}: {len(audit.missing):,} missing, {len(audit.doubled):,} doubled."
+    yield from _listed([_describe(span) for span in audit.missing])
+    yield from _listed([_describe(span) for span in audit.doubled])
+    yield from _listed([f"set aside: {s.name} {s.span_id} in trace {s.trace_id}. {s.reason}" for s in audit.set_aside])
+    if audit.waiting:
+        yield f"Spans that are not delivered yet: {audit.waiting:,}."
+    if audit.doubled:
+        yield "Langfuse counts every copy until it merges them. Its API cannot delete one copy."
+    if repairing and any(span.recent for span in audit.missing):
+        yield "Recent spans are sent again only if they are still absent after the read-back delay."
+    if not repairing and (audit.missing or audit.set_aside or audit.waiting):
+        yield "To send what Langfuse lacks, run `cc-langfuse verify --repair`."
+
+
+def _describe(span: Discrepancy) -> str:
+    state = f"{span.copies} copies" if span.copies else "missing, but sent just now" if span.recent else "missing"
+    return f"{state}: {span.name} {span.span_id} in trace {span.trace_id}, session {span.session_id}"
+
+
+def _listed(lines: list[str]) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:MOST_LISTED])
+    if len(lines) > MOST_LISTED:
+        yield f"  and {len(lines) - MOST_LISTED:,} more; --json lists them all"
+
+
+def _repair_lines(repaired: Drained, left: int) -> Iterator[str]:
+    yield f"Spans delivered by the repair: {repaired.delivered:,}."
+    if repaired.problem:
+        yield repaired.problem
+    elif left:
+        yield f"Spans of sessions that only the watcher may begin to send: {left:,}. Run `cc-langfuse --once`."
+
+
+@commands.command()
+def preview(
+    context: typer.Context,
+    transcript: Annotated[Path, typer.Argument(metavar="TRANSCRIPT", help="A session's .jsonl file.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the exact OTLP payload.")] = False,
+    env_file: EnvFile = None,
+) -> None:
+    """Print a transcript's traces as they would be sent. Nothing is sent or kept."""
+    from tempfile import TemporaryDirectory
+
+    from msgspec.structs import replace
+
+    from cc_langfuse.daemon.catch_up import catch_up
+    from cc_langfuse.export import otlp
+    from cc_langfuse.export.preview import traces_to_send, tree_lines
+    from cc_langfuse.model import Scope
+
+    transcript = transcript.expanduser()
+    if not transcript.is_file():
+        raise UserError(f"{transcript} is not a file. Name a transcript, such as ~/.claude/projects/*/SESSION.jsonl.")
+    scope, count = Scope(transcripts=(str(transcript.resolve()),)), 0
+    with TemporaryDirectory(prefix="cc-langfuse-") as folder:
+        settings = replace(settings_for(context), state_dir=Path(folder))
+        with open_store(settings) as store:
+            catch_up(store, settings, scope)
+            traces = traces_to_send(store, settings, scope)
+            if as_json:
+                spans = [span for trace in traces for span in trace]
+                count = len(spans)
+                sys.stdout.buffer.write(otlp.request(spans) + b"\n")
+            for trace in traces:
+                count += len(trace)
+                print("\n".join(map(printable, tree_lines(trace))), end="\n\n")
+    none = " The file has no turn, or the settings or the project itself rule it out." * (not count)
+    print(f"Spans that would be sent: {count:,}.{none}", file=sys.stderr)

@@ -28,6 +28,8 @@ class Backlog:
         self.begun = begun_sessions(store, destination.n)
         # The sessions that may be sent.
         self.sessions: dict[str, Session] = {}
+        # How often a session has joined them.
+        self.admissions = 0
         self.too_old: set[str] = set()
         # By turn.
         self.unsent: dict[str, Unsent] = {}
@@ -103,6 +105,7 @@ class Backlog:
                 self.too_old.add(session.id)
             else:
                 self.sessions[session.id] = session
+                self.admissions += 1
                 whole.append(session.id)
         if self._revision >= 0:
             self._add(unsent_since(self.store, self.destination.n, self._revision))

@@ -33,10 +33,14 @@ class Rules(Struct, frozen=True):
         named = (begun and self.follow_begun) or not self.transcripts.isdisjoint(paths)
         if not (named or any(path.startswith(self.folders) for path in paths)):
             return "out_of_scope"
-        if _matches(session, self.exclude) or (self.include and not _matches(session, self.include)):
+        if not self.admits(session):
             return "out_of_scope"
         since_ms = window_ms if self.since_ms is None else min(window_ms, self.since_ms)
         return "send" if named or begun or self.whole_folders or session.changed_ms >= since_ms else "too_old"
+
+    def admits(self, session: Session) -> bool:
+        """By the include and exclude patterns alone."""
+        return not _matches(session, self.exclude) and (not self.include or _matches(session, self.include))
 
     def wants(self, place: Place) -> bool:
         return self.subagents or not place.subagent

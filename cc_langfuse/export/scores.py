@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from msgspec import Struct
 
@@ -16,16 +18,15 @@ from cc_langfuse.export.otlp import encode
 from cc_langfuse.export.rules import Consent
 from cc_langfuse.export.run import Run
 from cc_langfuse.export.screen import Screen
-from cc_langfuse.model import stable_id
-from cc_langfuse.store.outbox_queries import place_of
-from cc_langfuse.store.outbox_scores import ScoreDue, findings_mark, note_scores_sent, scores_due
+from cc_langfuse.model import Session, stable_id
+from cc_langfuse.store.outbox_queries import Place, place_of
+from cc_langfuse.store.outbox_scores import ScoreDue, note_scores_sent, scores_due
 from cc_langfuse.store.records import get_turn, turns_of
 
 SCORES_PER_REQUEST = 200
 COMMENT_CHARS = 1000
 # A live finding changes with every round of a loop.
 GATHER_S = 2.0
-WITHDRAWN = "This finding no longer holds."
 
 log = logging.getLogger(__name__)
 
@@ -54,10 +55,10 @@ class ScoreFlow:
     def __init__(self, run: Run, backlog: Backlog) -> None:
         self._run, self._backlog, self._screen = run, backlog, Screen(run.settings)
         self._enabled = run.settings.send_scores and not run.api.transport.collector
-        # What was true when nothing was last found to send.
-        self._settled: tuple[object, ...] = ()
+        # No finding up to this revision is due, as long as the backlog admits no further session.
+        self._seen_through, self._admissions = -1, 0
         self._asked: list[ScoreDue] = []
-        self._looked_at = -NEVER
+        self._asked_at = -NEVER
         self._errand: Errand[None] | None = None
         self.backoff = Backoff()
 
@@ -84,45 +85,41 @@ class ScoreFlow:
     def launch(self) -> float:
         if self._errand or not self._enabled:
             return NEVER
-        state = (*findings_mark(self._run.store), len(self._backlog.sessions))
-        if state == self._settled:
-            return NEVER
         gathering = len(self._asked) < SCORES_PER_REQUEST and not self._run.reading_done
-        look_at = max(self.backoff.next_try_at, self._looked_at + GATHER_S if gathering else 0)
-        if time.monotonic() < look_at:
-            return look_at
-        self._looked_at = time.monotonic()
-        scores, held_back = self._gather()
-        if scores:
-            self._errand = Errand(lambda: post_scores(self._run.api, scores), self._run.wake)
-        elif not held_back:
-            self._settled = state
+        send_at = max(self.backoff.next_try_at, self._asked_at + GATHER_S if gathering else 0)
+        if time.monotonic() < send_at:
+            return send_at
+        batch = list(islice(self._due(), SCORES_PER_REQUEST))
+        if batch:
+            self._asked, self._asked_at = [due for due, _ in batch], time.monotonic()
+            self._errand = Errand(lambda: post_scores(self._run.api, [score for _, score in batch]), self._run.wake)
         return NEVER
 
-    def _gather(self) -> tuple[list[Score], bool]:
-        """The next batch, and whether some finding waits for its turn to be linked or closed."""
+    def _due(self) -> Iterator[tuple[ScoreDue, Score]]:
         store, backlog, consent = self._run.store, self._backlog, Consent()
-        scores, self._asked, held_back = [], [], False
-        for due in scores_due(store, backlog.destination.n):
+        if self._admissions != backlog.admissions:
+            self._admissions, self._seen_through = backlog.admissions, -1
+        # The next look starts at the first finding that is due, or that waits for its turn to be linked or closed.
+        revision, open_from = store.revision, NEVER
+        for due in scores_due(store, backlog.destination.n, self._seen_through):
             session = backlog.sessions.get(due.session_id)
-            if session is None or not consent.given(session):
+            place = place_of(store, due.turn_id) if session and due.turn_id else None
+            if session is None or (place and not backlog.rules.wants(place)) or not consent.given(session):
                 continue
-            comment = self._screen.text(due.summary, session)[:COMMENT_CHARS] if due.revision else WITHDRAWN
-            score = Score(due.id, due.kind, due.value, "NUMERIC", iso_time(due.at_ms), comment)
-            if due.turn_id:
-                place = place_of(store, due.turn_id)
-                if place is None or not backlog.rules.releases(place):
-                    held_back |= place is None or backlog.rules.wants(place)
-                    continue
-                score.trace_id, root = place.trace_id, get_turn(store, place.root_id)
-            else:
-                score.session_id, root = session.id, next(iter(turns_of(store, session.id)), None)
-            score.environment = root.labels.environment if root else ""
-            scores.append(score)
-            self._asked.append(due)
-            if len(scores) == SCORES_PER_REQUEST:
-                break
-        return scores, held_back
+            open_from = min(open_from, due.revision)
+            if not due.turn_id or (place and backlog.rules.releases(place)):
+                yield due, self._score(due, session, place)
+        self._seen_through = int(min(revision, open_from - 1))
+
+    def _score(self, due: ScoreDue, session: Session, place: Place | None) -> Score:
+        store, comment = self._run.store, self._screen.text(due.summary, session)[:COMMENT_CHARS]
+        score = Score(due.id, due.kind, due.value, "NUMERIC", iso_time(due.at_ms), comment)
+        if place:
+            score.trace_id, root = place.trace_id, get_turn(store, place.root_id)
+        else:
+            score.session_id, root = session.id, next(iter(turns_of(store, session.id)), None)
+        score.environment = root.labels.environment if root else ""
+        return score
 
 
 def post_scores(api: Api, scores: list[Score]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -12,7 +11,9 @@ from cc_langfuse.redaction import Redactor, cut, cut_json
 from cc_langfuse.settings import Settings
 
 # Metadata whose strings are ids or fixed words. Any other string may be conversation text.
-NOT_TEXT = frozenset({"message_id", "tool_use_id", "request_id", "stop_reason", "iteration", "trigger", "agent_type"})
+NOT_TEXT = frozenset(
+    {"message_id", "tool_use_id", "continues", "launched_by", "stop_reason", "iteration_type", "outcome", "trigger"}
+)
 
 
 class Screen:
@@ -20,11 +21,8 @@ class Screen:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._redactor = Redactor(settings.redact, settings.redact_patterns)
         self.shows_text = not settings.metadata_only
-
-    @cached_property
-    def _redactor(self) -> Redactor:
-        return Redactor(self._settings.redact, self._settings.redact_patterns)
 
     def label(self, text: str, session: Session) -> str:
         """A name, which is sent in metadata-only mode too."""
@@ -36,19 +34,12 @@ class Screen:
     def apply(self, observation: Observation, session: Session) -> None:
         """Changes the observation in place."""
         if session.masking != self._redactor.fingerprint:
-            self._mask(observation)
+            mask_observation(observation, self._redactor)
         if self.shows_text:
             self._cut(observation)
         else:
             observation.input = observation.output = observation.thinking = observation.status = ""
             observation.metadata = {key: value for key, value in observation.metadata.items() if _is_bare(key, value)}
-
-    def _mask(self, seen: Observation) -> None:
-        mask, mask_json = self._redactor.mask, self._redactor.mask_json
-        seen.input = mask_json(seen.input) if seen.kind == "tool" and seen.input else mask(seen.input)
-        seen.output, seen.thinking, seen.status = mask(seen.output), mask(seen.thinking), mask(seen.status)
-        seen.name, seen.tool = mask(seen.name), mask(seen.tool)
-        seen.metadata = msgspec.json.decode(mask_json(msgspec.json.encode(seen.metadata).decode()))
 
     def _cut(self, seen: Observation) -> None:
         limit = self._settings.max_chars
@@ -59,6 +50,15 @@ class Screen:
         for key, value in seen.metadata.items():
             if key not in NOT_TEXT and isinstance(value, str):
                 seen.metadata[key] = cut(value, limit)
+
+
+def mask_observation(seen: Observation, redactor: Redactor) -> None:
+    """In place."""
+    mask, mask_json = redactor.mask, redactor.mask_json
+    seen.input = mask_json(seen.input) if seen.kind == "tool" and seen.input else mask(seen.input)
+    seen.output, seen.thinking, seen.status = mask(seen.output), mask(seen.thinking), mask(seen.status)
+    seen.name, seen.tool, seen.subject = mask(seen.name), mask(seen.tool), mask(seen.subject)
+    seen.metadata = msgspec.json.decode(mask_json(msgspec.json.encode(seen.metadata).decode()))
 
 
 def _is_bare(key: str, value: Any) -> bool:

@@ -56,7 +56,7 @@ class Transport:
             self._client = httpx.Client(
                 auth=None if self.collector else (settings.public_key, settings.secret_key),
                 headers=headers,
-                verify=_trusted(settings) if urlsplit(self._base_url).scheme == "https" else False,
+                verify=trusted(settings) if urlsplit(self._base_url).scheme == "https" else False,
                 timeout=TIMEOUT,
                 limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE_S),
             )
@@ -156,7 +156,7 @@ def _traces_url(settings: Settings) -> str:
     return url._replace(path=url.path.removesuffix("/v1/traces") + "/v1/traces").geturl()
 
 
-def _trusted(settings: Settings) -> ssl.SSLContext:
+def trusted(settings: Settings) -> ssl.SSLContext:
     """The public authorities (or SSL_CERT_FILE), the system's, and the user's own."""
     variable, file = "SSL_CERT_FILE", os.environ.get("SSL_CERT_FILE")
     try:

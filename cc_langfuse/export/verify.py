@@ -89,6 +89,10 @@ class Verifier:
         reading_done.set()
         return Sender(self._settings, Scope(), repairing=True, api=self._api).drain(reading_done, Event(), Event())
 
+    def undelivered(self) -> int:
+        status = delivery_status(self._store, self._settings, self._destination)
+        return status.backlog + len(status.set_aside)
+
     def _audit(self, since_ms: int, progress: Callable[[int, int], None]) -> Audit:
         if not self.can_read:
             raise NoReadBack

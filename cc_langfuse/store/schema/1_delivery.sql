@@ -55,15 +55,11 @@ CREATE TABLE found_spans (
     PRIMARY KEY (destination, trace_id)
 ) WITHOUT ROWID;
 
--- The findings that were sent as scores, with what it takes to withdraw one.
+-- The findings that were sent as scores, and at which revision.
 CREATE TABLE sent_scores (
     destination INTEGER NOT NULL,
     id TEXT NOT NULL,
     session_id TEXT NOT NULL,
-    turn_id TEXT NOT NULL,
-    kind TEXT NOT NULL,
-    at_ms INTEGER NOT NULL,
-    -- The finding's; 0 once it was withdrawn.
     revision INTEGER NOT NULL,
     PRIMARY KEY (destination, id)
 ) WITHOUT ROWID;
