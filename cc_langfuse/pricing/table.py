@@ -91,12 +91,12 @@ class PriceTable:
 
     def _entry(self, name: str, fields: dict[str, object]) -> _Entry:
         try:
-            return msgspec.convert(fields, _Entry)
+            return msgspec.convert(fields, _Entry, strict=False)
         except msgspec.ValidationError as error:
             keys = ", ".join(_Entry.__struct_fields__)
             raise self._error(
                 f'has a mistake under "{name}": {str(error).replace("$.", "")}. '
-                f"The keys are {keys}; the first two are needed, and each is a number of 0 or more, without quotes."
+                f"The keys are {keys}; the first two are needed, and each is a number of 0 or more, such as 0.25."
             ) from None
 
     def _error(self, problem: str) -> UserError:

@@ -138,7 +138,7 @@ def test_table_overrides_the_list_and_fills_in_cache_rates(table):
 
 def test_fingerprint_follows_the_prices_not_how_they_were_saved(table, listed):
     clean = table("[m]\ninput = 1\noutput = 2\n").fingerprint
-    assert table(b"\xef\xbb\xbf# mine\r\n\r\n[m]\r\ninput = 1.0\r\noutput = 2").fingerprint == clean
+    assert table(b"\xef\xbb\xbf# mine\r\n\r\n[m]\r\ninput = 1.0\r\noutput = '2'").fingerprint == clean
     assert len({clean, listed.fingerprint, table("[m]\ninput = 1\noutput = 3").fingerprint}) == 3
 
 
@@ -149,7 +149,7 @@ def test_fingerprint_follows_the_prices_not_how_they_were_saved(table, listed):
         ("[m]\ninput = 1\noutput = 1\ncache_raed = 1", "cache_raed"),
         ("[m]\ninput = -1\noutput = 1", ">= 0"),
         ("[m]\ninput = nan\noutput = 1", "input"),
-        ('[m]\ninput = "$3"\noutput = 1', "without quotes"),
+        ('[m]\ninput = "$3"\noutput = 1', "number"),
         ("[m]\ninput = true\noutput = 1", "bool"),
         ("input = 1", "outside any model"),
         ("[qwen/qwen3]\ninput = 1", "line 1"),

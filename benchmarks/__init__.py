@@ -1,0 +1,1 @@
+"""Times every interface of cc-langfuse. Run `python -m benchmarks --help`."""

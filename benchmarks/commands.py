@@ -1,0 +1,126 @@
+"""Each command, the hook and each endpoint of the page, on a store that holds the whole history."""
+
+from __future__ import annotations
+
+import json
+import re
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import httpx
+
+from benchmarks.figures import Figure
+from benchmarks.history import PROJECTS, History
+from benchmarks.machine import COMMAND, Failed, Home, wait_until_quiet
+
+USAGE_REPORT = "usage --by day --since all"
+# With each one's target in milliseconds. SESSION and TRANSCRIPT stand for the largest session.
+_COMMANDS = {
+    "--help": 150,
+    "status": 150,
+    "sessions": 500,
+    USAGE_REPORT: 500,
+    "usage --by model --since all": 500,
+    "tools --since all": 500,
+    "commands --since all": 500,
+    "files --since all": 500,
+    "findings --since all": 500,
+    "report": 500,
+    "search invoice": 500,
+    "search 不存在": 500,
+    "show SESSION": 500,
+}
+# These go through a whole session or the whole store, and run once. The last ones change the store.
+_BULK_COMMANDS = (
+    "doctor",
+    "preview TRANSCRIPT",
+    "verify --since all",
+    "export --format html SESSION",
+    "export --format jsonl",
+    "export --format csv",
+)
+_CHANGING_COMMANDS = ("prune --older-than 30d", "forget SESSION --yes")
+# The receiver keeps nothing to read back, so these rightly report a problem.
+_MAY_COMPLAIN = ("verify", "doctor")
+
+_ENDPOINTS = (
+    "/",
+    "/api/stream",
+    "/api/dashboard?days=30",
+    "/api/dashboard?days=0",
+    "/api/report",
+    "/api/delivery",
+    f"/api/project?name={PROJECTS[0]}",
+    "/api/sessions/SESSION/stream",
+    "/api/sessions/SESSION/deliveries",
+    "/api/sessions/SESSION/graph.json",
+    "/api/sessions/SESSION/page.html",
+)
+
+
+def commands(home: Home, history: History) -> Iterator[Figure]:
+    for command, target_ms in _COMMANDS.items():
+        yield Figure(f"`{command}`", home.median_ms(_filled(command, history)), "ms", target_ms)
+    for command in _BULK_COMMANDS:
+        yield _once(home, history, command)
+
+
+def changing_commands(home: Home, history: History, other_store: Path) -> Iterator[Figure]:
+    yield Figure("`merge` into an empty store", home.run((*COMMAND, "merge", other_store)).seconds * 1000, "ms")
+    for command in _CHANGING_COMMANDS:
+        yield _once(home, history, command)
+
+
+def _once(home: Home, history: History, command: str) -> Figure:
+    run = home.run(_filled(command, history), any_status=command.startswith(_MAY_COMPLAIN))
+    return Figure(f"`{command}`", run.seconds * 1000, "ms")
+
+
+def _filled(command: str, history: History) -> list[str]:
+    largest = history.largest
+    return [*COMMAND, *({"SESSION": largest.stem, "TRANSCRIPT": str(largest)}.get(w, w) for w in command.split())]
+
+
+def hook(home: Home, history: History) -> Iterator[Figure]:
+    """Through a shell, as Claude Code runs it."""
+    home.run((*COMMAND, "hooks", "install"))
+    installed = json.loads((home.folder / ".claude" / "settings.json").read_text())
+    command = installed["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+    event = {
+        "hook_event_name": "PreToolUse",
+        "session_id": history.largest.stem,
+        "transcript_path": str(history.largest),
+        "cwd": "/work/shop",
+        "tool_name": "Bash",
+        "tool_use_id": "toolu_01",
+        "tool_input": {"command": "pytest -q"},
+    }
+    yield Figure("the hook", home.median_ms(("sh", "-c", command), feed=json.dumps(event)), "ms", 30)
+
+
+def endpoints(home: Home, history: History) -> Iterator[Figure]:
+    with home.daemon() as pid:
+        link = re.search(r"(http://127\.0\.0\.1:\d+)/\?token=([\w-]+)", home.output)
+        if not link:
+            raise Failed(f"The watcher printed no link: {home.output[-500:]}")
+        wait_until_quiet(pid)
+        headers = {"Authorization": f"Bearer {link[2]}"}
+        with httpx.Client(base_url=link[1], headers=headers, timeout=300, trust_env=False) as client:
+            for endpoint in _ENDPOINTS:
+                times = [_load_ms(client, endpoint.replace("SESSION", history.largest.stem)) for _ in range(3)]
+                yield Figure(f"`GET {endpoint}`", statistics.median(times), "ms")
+
+
+def _load_ms(client: httpx.Client, path: str) -> float:
+    began = time.perf_counter()
+    with client.stream("GET", path) as response:
+        if not response.is_success:
+            raise Failed(f"GET {path} gave {response.status_code}.")
+        if path.endswith("/stream"):
+            # A stream stays open. It has caught up at its first event with an id.
+            next(line for line in response.iter_lines() if line.startswith("id:"))
+        else:
+            response.read()
+        return (time.perf_counter() - began) * 1000
