@@ -26,7 +26,7 @@ SIZES = {"small": 2_000_000, "100mb": 100_000_000, "1gb": 1_000_000_000, "long":
 INTERFACES = ("export", "import", "restart", "commands", "hook", "page", "follow", "backfill", "idle")
 IDLE_TRANSCRIPTS = 5000
 
-Measurement = Callable[[], Iterable[Figure]]
+Measurement = Callable[[], Iterable[Figure | Failed]]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -95,12 +95,18 @@ class Results:
 
     def take(self, size: str, measure: Measurement) -> None:
         try:
-            for figure in measure():
-                print(f"{size}: {figure.name}: {figure}", file=sys.stderr)
-                self.by_size.setdefault(size, []).append(figure)
+            for outcome in measure():
+                self._note(size, outcome)
         except Failed as failure:
-            self.failures.append(f"Not measured on {size}: {failure}")
+            self._note(size, failure)
+
+    def _note(self, size: str, outcome: Figure | Failed) -> None:
+        if isinstance(outcome, Failed):
+            self.failures.append(f"Not measured on {size}: {outcome}")
             print(self.failures[-1], file=sys.stderr)
+        else:
+            self.by_size.setdefault(size, []).append(outcome)
+            print(f"{size}: {outcome.name}: {outcome}", file=sys.stderr)
 
     def growth(self) -> Iterator[Figure]:
         """From 100 MB to ten times as much."""

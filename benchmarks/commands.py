@@ -32,7 +32,7 @@ _COMMANDS = {
     "search 不存在": 500,
     "show SESSION": 500,
 }
-# These go through a whole session or the whole store, and run once. The last ones change the store.
+# These go through a whole session or the whole store, and run once.
 _BULK_COMMANDS = (
     "doctor",
     "preview TRANSCRIPT",
@@ -41,6 +41,7 @@ _BULK_COMMANDS = (
     "export --format jsonl",
     "export --format csv",
 )
+# These run on a copy.
 _CHANGING_COMMANDS = ("prune --older-than 30d", "forget SESSION --yes")
 # The receiver keeps nothing to read back, so these rightly report a problem.
 _MAY_COMPLAIN = ("verify", "doctor")
@@ -60,22 +61,26 @@ _ENDPOINTS = (
 )
 
 
-def commands(home: Home, history: History) -> Iterator[Figure]:
+def commands(home: Home, history: History) -> Iterator[Figure | Failed]:
     for command, target_ms in _COMMANDS.items():
-        yield Figure(f"`{command}`", home.median_ms(_filled(command, history)), "ms", target_ms)
+        yield _timed(home, history, command, 5, target_ms)
     for command in _BULK_COMMANDS:
-        yield _once(home, history, command)
+        yield _timed(home, history, command)
 
 
-def changing_commands(home: Home, history: History, other_store: Path) -> Iterator[Figure]:
-    yield Figure("`merge` into an empty store", home.run((*COMMAND, "merge", other_store)).seconds * 1000, "ms")
+def changing_commands(home: Home, history: History, other_store: Path) -> Iterator[Figure | Failed]:
+    yield Figure("`merge` into an empty store", home.median_ms((*COMMAND, "merge", other_store), runs=1), "ms")
     for command in _CHANGING_COMMANDS:
-        yield _once(home, history, command)
+        yield _timed(home, history, command)
 
 
-def _once(home: Home, history: History, command: str) -> Figure:
-    run = home.run(_filled(command, history), any_status=command.startswith(_MAY_COMPLAIN))
-    return Figure(f"`{command}`", run.seconds * 1000, "ms")
+def _timed(home: Home, history: History, command: str, runs: int = 1, target_ms: int | None = None) -> Figure | Failed:
+    """A failure is returned, so that the other commands are still timed."""
+    try:
+        taken = home.median_ms(_filled(command, history), runs=runs, may_complain=command.startswith(_MAY_COMPLAIN))
+    except Failed as failure:
+        return failure
+    return Figure(f"`{command}`", taken, "ms", target_ms)
 
 
 def _filled(command: str, history: History) -> list[str]:
@@ -100,7 +105,7 @@ def hook(home: Home, history: History) -> Iterator[Figure]:
     yield Figure("the hook", home.median_ms(("sh", "-c", command), feed=json.dumps(event)), "ms", 30)
 
 
-def endpoints(home: Home, history: History) -> Iterator[Figure]:
+def endpoints(home: Home, history: History) -> Iterator[Figure | Failed]:
     with home.daemon() as pid:
         link = re.search(r"(http://127\.0\.0\.1:\d+)/\?token=([\w-]+)", home.output)
         if not link:
@@ -109,15 +114,17 @@ def endpoints(home: Home, history: History) -> Iterator[Figure]:
         headers = {"Authorization": f"Bearer {link[2]}"}
         with httpx.Client(base_url=link[1], headers=headers, timeout=300, trust_env=False) as client:
             for endpoint in _ENDPOINTS:
-                times = [_load_ms(client, endpoint.replace("SESSION", history.largest.stem)) for _ in range(3)]
-                yield Figure(f"`GET {endpoint}`", statistics.median(times), "ms")
+                path = endpoint.replace("SESSION", history.largest.stem)
+                try:
+                    yield Figure(f"`GET {endpoint}`", statistics.median(_load_ms(client, path) for _ in range(3)), "ms")
+                except httpx.HTTPError as error:
+                    yield Failed(f"GET {endpoint}: {error}")
 
 
 def _load_ms(client: httpx.Client, path: str) -> float:
     began = time.perf_counter()
     with client.stream("GET", path) as response:
-        if not response.is_success:
-            raise Failed(f"GET {path} gave {response.status_code}.")
+        response.raise_for_status()
         if path.endswith("/stream"):
             # A stream stays open. It has caught up at its first event with an id.
             next(line for line in response.iter_lines() if line.startswith("id:"))

@@ -60,19 +60,22 @@ class Home:
         """Of the latest command."""
         return self._output.read_text(errors="replace")
 
-    def run(self, command: Arguments, *, feed: str = "", watch_memory: bool = False, any_status: bool = False) -> Run:
+    def run(self, command: Arguments, *, feed: str = "", watch_memory: bool = False, may_complain: bool = False) -> Run:
         cpu_before, began, peak = _children_cpu(), time.perf_counter(), 0
         process = self._start(command, feed)
         while watch_memory and process.poll() is None:
             peak = max(peak, resident_bytes(process.pid))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.03)
-        if process.wait() and not any_status:
+        # With `may_complain` a command may report a problem, but not crash or refuse its arguments.
+        if process.wait() and not (may_complain and process.returncode == 1 and "Traceback" not in self.output):
             raise Failed(f"{' '.join(map(str, command))} exited with {process.returncode}: {self.output[-500:]}")
         return Run(time.perf_counter() - began, _children_cpu() - cpu_before, peak / 1e6)
 
-    def median_ms(self, command: Arguments, *, feed: str = "", any_status: bool = False) -> float:
-        return 1000 * statistics.median(self.run(command, feed=feed, any_status=any_status).seconds for _ in range(5))
+    def median_ms(self, command: Arguments, *, runs: int = 5, feed: str = "", may_complain: bool = False) -> float:
+        return 1000 * statistics.median(
+            self.run(command, feed=feed, may_complain=may_complain).seconds for _ in range(runs)
+        )
 
     @contextmanager
     def daemon(self) -> Iterator[int]:
