@@ -2,11 +2,36 @@
 
 from __future__ import annotations
 
+from msgspec import Struct
+
 from cc_langfuse.insights.selection import Selection
+from cc_langfuse.insights.sessions import LengthBand, session_lengths
 from cc_langfuse.insights.tools import EDIT_TOOLS, READ_TOOLS
 from cc_langfuse.store import activity
 from cc_langfuse.store.activity import CallStats, FileStats, ToolHour
 from cc_langfuse.store.database import Store
+
+_TOP = 10
+
+
+class Overview(Struct):
+    tools: list[CallStats]
+    # The top ten of each.
+    commands: list[CallStats]
+    failing_commands: list[CallStats]
+    files: list[FileStats]
+    session_lengths: list[LengthBand]
+
+
+def overview(store: Store, selection: Selection) -> Overview:
+    commands = command_stats(store, selection)
+    return Overview(
+        tool_stats(store, selection),
+        commands[:_TOP],
+        most_failing(commands)[:_TOP],
+        file_stats(store, selection, _TOP),
+        session_lengths(store, selection),
+    )
 
 
 def tool_stats(store: Store, selection: Selection) -> list[CallStats]:

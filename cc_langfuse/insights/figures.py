@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 from cc_langfuse.store.usage import Totals
 
 UNKNOWN = "unknown"
 # Follows a sum that leaves something out.
 PARTIAL = "+?"
+# Control characters, line separators, and the marks that reorder text.
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def count(number: int | None) -> str:
@@ -51,6 +55,10 @@ def percent(share: float | None) -> str:
     return "-" if share is None else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
+def change(now: float | None, before: float | None) -> str:
+    return f"{now / before - 1:+,.0%}" if now is not None and before else "-"
+
+
 def duration(ms: float) -> str:
     if ms < 1000:
         return f"{max(ms, 0):.0f}ms"
@@ -71,3 +79,8 @@ def one_line(text: str, limit: int) -> str:
     """The start of a text, with runs of white space as one space."""
     line = " ".join(text[: limit * 8].split())
     return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1] + "…"
+
+
+def printable(text: str) -> str:
+    """Safe to write to a terminal."""
+    return text if text.isprintable() else _UNPRINTABLE.sub("\ufffd", text)

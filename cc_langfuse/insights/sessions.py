@@ -44,6 +44,7 @@ class LengthBand(Struct):
     # None where no call's usage is known.
     tokens: int | None
     token_share: float | None
+    unknown_usage_calls: int
 
 
 def list_sessions(store: Store, selection: Selection, limit: int = 0) -> list[SessionRow]:
@@ -72,9 +73,9 @@ def describe_sessions(store: Store, sessions: Sequence[Session], selection: Sele
 def session_lengths(store: Store, selection: Selection) -> list[LengthBand]:
     """A session lasts from its first row to its last."""
     found = session_list.sizes_by_length(store, selection, _SHORT_MS, _LONG_MS)
-    sizes = [found.get(band, (0, 0)) for band in range(len(_BANDS))]
-    total = sum(tokens or 0 for _, tokens in sizes)
+    sizes = [found.get(band, (0, 0, 0)) for band in range(len(_BANDS))]
+    total = sum(tokens or 0 for _, tokens, _ in sizes)
     return [
-        LengthBand(label, count, tokens, tokens / total if total and tokens is not None else None)
-        for label, (count, tokens) in zip(_BANDS, sizes, strict=True)
+        LengthBand(label, count, tokens, tokens / total if total and tokens is not None else None, unknown)
+        for label, (count, tokens, unknown) in zip(_BANDS, sizes, strict=True)
     ]

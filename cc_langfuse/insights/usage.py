@@ -14,6 +14,7 @@ from cc_langfuse.store.database import Store
 from cc_langfuse.store.usage import Totals, add_up
 
 Grouping = Literal["hour", "day", "week", "month", "project", "branch", "model", "session", "host"]
+PERIODS = ("hour", "day", "week", "month")
 _EPOCH = date(1970, 1, 1)
 
 
@@ -34,7 +35,7 @@ def usage_by(store: Store, selection: Selection, by: Grouping) -> UsageReport:
     if by == "hour":
         hours = usage.totals_by_hour(store, selection, selection.offsets(store))
         rows = [UsageRow(selection.local(ms).isoformat(timespec="minutes"), used) for ms, used in hours.items()]
-    elif by in ("day", "week", "month"):
+    elif by in PERIODS:
         periods = defaultdict(list)
         for day, used in daily_totals(store, selection).items():
             periods[_period(day, by)].append(used)

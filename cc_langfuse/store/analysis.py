@@ -38,7 +38,8 @@ class Step(Struct, gc=False):
     kind: Kind
     start_ms: int
     end_ms: int
-    final: bool
+    # 0 or 1, as SQLite gives it.
+    final: int
     level: Level
     tool: str
     # A tool's subject, or an error's message.

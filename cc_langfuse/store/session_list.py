@@ -18,17 +18,20 @@ def count_sessions(store: Store, window: Window) -> int:
     return int(store.db.execute(query, parameters(window)).fetchone()[0])
 
 
-def sizes_by_length(store: Store, window: Window, short_ms: int, long_ms: int) -> dict[int, tuple[int, int | None]]:
-    """Sessions and their known tokens: under `short_ms` at 0, up to `long_ms` at 1, and the rest at 2."""
+def sizes_by_length(
+    store: Store, window: Window, short_ms: int, long_ms: int
+) -> dict[int, tuple[int, int | None, int]]:
+    """Sessions, tokens and calls of unknown usage: under `short_ms` at 0, up to `long_ms` at 1, the rest at 2."""
     length = f"(s.end_ms - s.start_ms >= {short_ms:d}) + (s.end_ms - s.start_ms > {long_ms:d})"
     counts = f"SELECT {length}, count(*) FROM sessions s WHERE {_active(window)} GROUP BY 1"
     tokens = f"""
         SELECT {length},
-            sum(input_tokens + output_tokens + cache_read + cache_write_5m + cache_write_1h + cache_write_other)
+            sum(input_tokens + output_tokens + cache_read + cache_write_5m + cache_write_1h + cache_write_other),
+            count(*) - count(input_tokens)
         FROM observations o CROSS JOIN sessions s ON s.id = o.session_id
         WHERE o.kind = 'generation' AND {inside(window)} GROUP BY 1"""
-    used = dict(store.db.execute(tokens, parameters(window)))
-    return {band: (count, used.get(band, 0)) for band, count in store.db.execute(counts, parameters(window))}
+    used = {row[0]: row[1:] for row in store.db.execute(tokens, parameters(window))}
+    return {band: (count, *used.get(band, (0, 0))) for band, count in store.db.execute(counts, parameters(window))}
 
 
 def _active(window: Window) -> str:

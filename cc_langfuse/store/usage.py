@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from cc_langfuse.model import Cost, Usage
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.records import as_json
 from cc_langfuse.store.window import Window, inside, parameters, utc_offset
@@ -46,6 +47,13 @@ class Totals(Struct, gc=False):
         read = (self.input_tokens or 0) + cached + (self.cache_write_tokens or 0)
         self.total_tokens = None if self.output_tokens is None else read + self.output_tokens
         self.cache_hit_rate = cached / read if read else None
+
+    @classmethod
+    def of_call(cls, used: Usage | None, cost: Cost | None) -> Totals:
+        if used is None:
+            return cls(1, 1, 0, None, None, None, None, None)
+        usd = None if cost is None else cost.total
+        return cls(1, 0, int(cost is None), used.input, used.output, used.cache_read, used.cache_write, usd)
 
     @property
     def cost_is_partial(self) -> bool:

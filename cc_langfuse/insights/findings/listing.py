@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
+from cc_langfuse.errors import UserError
 from cc_langfuse.insights.selection import Selection
 from cc_langfuse.store import findings
 from cc_langfuse.store.database import Store
@@ -50,6 +51,8 @@ def list_findings(
     store: Store, selection: Selection, *, session_id: str = "", kinds: Collection[str] = (), limit: int = 0
 ) -> list[Finding]:
     """The latest first, as of the last `refresh_findings`. A limit of 0 gives all."""
+    for kind in set(kinds) - KINDS.keys():
+        raise UserError(f"{kind!r} is not a kind of finding. The kinds are: {', '.join(KINDS)}.")
     return [_finding(store, *row) for row in findings.latest(store, selection, session_id, kinds, 0, limit)]
 
 

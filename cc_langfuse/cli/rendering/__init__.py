@@ -1,0 +1,1 @@
+"""The results of `insights` as plain text for a terminal or a pipe."""
