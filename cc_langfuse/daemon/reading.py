@@ -90,7 +90,7 @@ def _queue_lines(batches: Queue[list[bytes | None]]) -> None:
 
 
 def _read_to_end(reader: Reader, on_progress: OnProgress, stop: threading.Event) -> Read:
-    from cc_langfuse.insights.findings import refresh_findings
+    from cc_langfuse.daemon.upkeep import analyse
 
     def carry_on() -> bool:
         on_progress(reader.tally.bytes_read, reader.bytes_found)
@@ -99,7 +99,7 @@ def _read_to_end(reader: Reader, on_progress: OnProgress, stop: threading.Event)
     # What exists by now lives to the end, so the collector need not look at it again.
     gc.freeze()
     reader.catch_up(carry_on)
-    while not (stop.is_set() or refresh_findings(reader.context.store, reader.context.settings, TICK_S)):
+    while not (stop.is_set() or analyse(reader.context.store, reader.context.settings, TICK_S)):
         pass
     tally = reader.tally
     problems = list(tally.problems.values())

@@ -17,9 +17,9 @@ TYPE_CHARS = 60
 
 
 def link_agents(visit: Visit, opened: list[OpenFile], circumstances: dict[str, Circumstances]) -> None:
-    threads = [thread for file in opened for thread in file.state.threads()]
-    speaking = [thread for thread in threads if not (thread.closed or thread.looks_finished)]
     waiting = [(turn, file) for file in opened for turn in file.state.unlinked]
+    threads = [thread for file in opened for thread in file.state.threads()] if waiting else []
+    speaking = [thread for thread in threads if not (thread.closed or thread.looks_finished)]
     # An agent starts after the one that launched it, so in this order parents come first.
     for turn, file in sorted(waiting, key=lambda pair: pair[0].start_ms):
         if _link(visit, file, turn, speaking, circumstances[file.record.path]):
@@ -45,7 +45,7 @@ def _link(visit: Visit, file: OpenFile, waiting: Unlinked, speaking: list[Thread
     lagging = any(t.agent_id != waiting.agent_id and t.last_ms <= waiting.start_ms + window_ms for t in speaking)
     young = agent.end_ms - waiting.start_ms < window_ms and not now.waited(window_ms / 1000)
     link = find_link(agent, launches, taken, window_ms=window_ms, patient=lagging or young)
-    turn = _placed(visit, replace(stored), agent, link, forced=now.mode == "finalize")
+    turn = _placed(visit, replace(stored), agent, link, forced=now.mode == "finalize" and not speaking)
     if turn != stored:
         writing.save_link(visit.store, turn)
         visit.changed = True

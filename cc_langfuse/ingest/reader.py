@@ -106,11 +106,18 @@ class Reader:
         return True
 
     def catch_up(self, carry_on: Callable[[], bool] = lambda: True) -> None:
-        """Reads all that is there now. `carry_on` is asked after each slice."""
+        """Reads all that is there now. `carry_on` is asked between slices."""
         self.scan()
         self._due = dict.fromkeys(self._due, 0.0)
-        while self.step() and carry_on():
-            pass
+        last_look = math.inf
+        while carry_on():
+            if self.step():
+                continue
+            # A file that changed a moment ago may be in the middle of a response.
+            last_look = min(last_look, time.monotonic() + BRIEF_S + 0.1)
+            if self.context.mode != "once" or self.next_due() > last_look:
+                return
+            time.sleep(max(0.0, self.next_due() - time.monotonic()))
 
     def take_piece(self, session_id: str, path: str, piece: Piece) -> None:
         """Stores rows that come from no file."""
@@ -237,8 +244,9 @@ class Reader:
         return unread, wait_s
 
     def _wait_s(self, quiet_s: float) -> float:
+        if quiet_s < BRIEF_S and self.context.mode != "finalize":
+            # Just past the next whole second of quiet, which is when calls and turns become final.
+            return 1.02 - quiet_s % 1
         if self.context.mode != "watch":
             return math.inf
-        if quiet_s < BRIEF_S:
-            return 1.02 - quiet_s % 1
         return self.context.settings.poll_s * (1 if quiet_s < MINUTES_S else 10)

@@ -39,12 +39,10 @@ class Settling:
 
     def run(self) -> bool:
         """Gives whether anything is left that time alone may finish."""
-        self._close_turns()
-        # A link can end an agent, and an agent's end can decide the link of one that it launched.
-        while any(file.state.unlinked for file in self._files):
+        # A link can end an agent, and the end of a turn can decide the link of an agent that it launched.
+        link_agents(self._visit, self._files, self._now)
+        while self._close_turns() and any(file.state.unlinked for file in self._files):
             link_agents(self._visit, self._files, self._now)
-            if not self._close_turns():
-                break
         for file in self._files:
             self._place_side_calls(file)
         for file in self._files:

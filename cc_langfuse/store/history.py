@@ -70,11 +70,10 @@ def launches_near(
 
 
 def launch_ended(store: Store, turn_id: str) -> bool | None:
-    """Whether the call that waits for this subagent's turn has returned. None if no call waits for it."""
+    """Whether the call that waits, or seems to wait, for this subagent's turn has returned. None if there is none."""
     query = f"""
-        SELECT l.end_ms > 0 FROM turns t JOIN launches l ON l.id = t.parent_id
-        WHERE t.id = ? AND t.root_id != '' AND NOT l.background
-            AND (l.end_ms = 0 OR l.end_ms BETWEEN t.start_ms AND {NEVER - 1})"""
+        SELECT l.end_ms > 0 AND t.root_id != '' FROM turns t JOIN launches l ON l.id = t.parent_id
+        WHERE t.id = ? AND NOT l.background AND (l.end_ms = 0 OR l.end_ms BETWEEN t.start_ms AND {NEVER - 1})"""
     row = store.db.execute(query, (turn_id,)).fetchone()
     return None if row is None else bool(row[0])
 

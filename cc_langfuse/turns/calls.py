@@ -9,6 +9,7 @@ from cc_langfuse.model import (
     NEVER,
     RESPONSE,
     RESPONSE_CONTINUED,
+    UNLOGGED_CALLS,
     Launch,
     Level,
     Observation,
@@ -79,6 +80,9 @@ def extend_call(call: OpenCall, reply: Reply, at_ms: int, changes: Changes) -> N
     if observation.final:
         if reply.text or reply.thinking:
             changes.touch(_late_text(observation, reply, at_ms))
+        if reply.usage and observation.usage and reply.usage.output > observation.usage.output:
+            changes.touch(_late_output(observation, reply, reply.usage.output - observation.usage.output, at_ms))
+            observation.usage = reply.usage
         return
     observation.end_ms = max(observation.end_ms, at_ms)
     if reply.usage and reply.usage != observation.usage:
@@ -189,6 +193,14 @@ def _late_text(call: Observation, reply: Reply, at_ms: int) -> Observation:
     late.subject, late.output, late.thinking = reply.text, reply.text or reply.thinking, reply.thinking
     late.metadata = {"continues": reply.message_id}
     return late
+
+
+def _late_output(call: Observation, reply: Reply, tokens: int, at_ms: int) -> Observation:
+    """Only what the sent figure fell short by."""
+    rest = Observation(stable_id(f"rest {reply.uuid}"), call.turn_id, "generation", UNLOGGED_CALLS, at_ms, at_ms, True)
+    rest.model, rest.fast, rest.usage = call.model, call.fast, Usage(output=tokens)
+    rest.metadata = {"continues": reply.message_id}
+    return rest
 
 
 def _largest(one: Usage, other: Usage) -> Usage:

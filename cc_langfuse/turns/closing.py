@@ -31,8 +31,10 @@ class Circumstances(Struct, frozen=True):
     mid_line: bool
 
     def waited(self, seconds: float) -> bool:
-        """`--once` does not wait for what time alone would bring, unless a write is under way."""
-        return self.mode == "finalize" or self.quiet_s >= seconds or (self.mode == "once" and not self.mid_line)
+        """`--once` has only a moment to see whether a file is still being written, and needs none if it cannot be."""
+        if self.mode == "once" and (self.process == "gone" or (self.quiet_s >= BRIEF_S and not self.mid_line)):
+            return True
+        return self.mode == "finalize" or self.quiet_s >= seconds
 
 
 def call_is_over(thread: Thread, now: Circumstances) -> bool:
@@ -42,10 +44,8 @@ def call_is_over(thread: Thread, now: Circumstances) -> bool:
 
 def turn_is_over(thread: Thread, now: Circumstances, *, launch_ended: bool | None = None) -> bool:
     """`launch_ended` is whether the foreground call that runs this subagent has its result; None if there is none."""
-    if now.mode == "finalize":
-        return True
-    if now.process == "gone" or launch_ended:
-        return now.quiet_s >= BRIEF_S or now.mode == "once"
+    if now.mode == "finalize" or now.process == "gone" or launch_ended:
+        return now.waited(BRIEF_S)
     lives = now.process != "unknown"
     if thread.has_open_tools:
         return now.session_quiet_s >= (math.inf if lives else OPEN_TOOL_S)

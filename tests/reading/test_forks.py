@@ -1,0 +1,76 @@
+"""Copied history counts once, with the session that made it."""
+
+import json
+import os
+import uuid
+from collections import Counter
+
+import pytest
+
+
+def fork(rig, original, mark):
+    copy = rig.transcript()
+    if mark == "queued first":
+        copy.write({"type": "queue-operation", "operation": "dequeue", "timestamp": copy.stamp()})
+    for line in original.path.read_text().splitlines():
+        row = json.loads(line)
+        if mark != "old session id":
+            row["sessionId"] = copy.id
+        if mark == "request session" and row["type"] == "assistant":
+            row["requestSessionId"] = original.id
+        if mark == "new uuids":
+            row |= {"forkedFrom": {"sessionId": original.id, "messageUuid": row["uuid"]}, "uuid": str(uuid.uuid4())}
+        copy.write(row)
+    copy.turn(f"Only in {copy.id}")
+    return copy
+
+
+def prompts_by_session(spans):
+    assert len({span.id for span in spans}) == len(spans)
+    return Counter(span.session_id for span in spans if span.name == "User Prompt")
+
+
+@pytest.mark.parametrize("mark", ["request session", "old session id", "new uuids", "queued first"])
+def test_the_original_keeps_its_turns_even_if_the_fork_looks_older(rig, session, mark):
+    session.prompt("Shared")
+    session.bash("ls")
+    session.answer("Listed.")
+    copy = fork(rig, session, mark)
+    os.utime(copy.path, (copy.path.stat().st_mtime - 60,) * 2)
+
+    spans = rig.export()
+
+    assert prompts_by_session(spans) == {session.id: 1, copy.id: 1}
+    assert Counter(span.kind for span in spans) == {"agent": 2, "event": 2, "generation": 3, "tool": 1}
+    assert [span.name for span in spans if span.session_id == copy.id and not span.parent_id] == [
+        "Claude Code - Turn 2"
+    ]
+
+
+def test_a_fork_of_a_fork_with_new_uuids_repeats_nothing(rig, session):
+    session.turn("Shared")
+    first = fork(rig, session, "new uuids")
+    second = fork(rig, first, "new uuids")
+
+    assert prompts_by_session(rig.export()) == {session.id: 1, first.id: 1, second.id: 1}
+
+
+def test_with_no_original_the_copy_owns_the_history(rig, session):
+    session.turn("Shared")
+    copy = fork(rig, session, "request session")
+    session.path.unlink()
+
+    assert prompts_by_session(rig.export()) == {copy.id: 2}
+
+
+def test_a_fork_does_not_close_the_turn_that_the_original_is_still_in(rig, session):
+    session.prompt("Build.")
+    build = session.start_tool("Bash", {"command": "make"})
+    fork(rig, session, "request session").exit()
+    langfuse = rig.langfuse
+    rig.run("--once")
+    session.result(build, "built")
+
+    rig.drain()
+
+    assert [(span.output, span.session_id) for span in langfuse.named("Tool: Bash")] == [("built", session.id)]

@@ -1,0 +1,26 @@
+"""Runs the reader inside the test's own process, for tests that need hundreds of runs or a clock of their own."""
+
+import msgspec
+
+from cc_langfuse.ingest.reader import Reader
+from cc_langfuse.model import Scope
+from cc_langfuse.store import records
+from cc_langfuse.store.database import Store
+
+
+def record(rig, mode="finalize", state="state"):
+    """As a new process would, reads all that is new. Gives every turn and observation in the store, by id."""
+    settings = rig.settings(CC_LANGFUSE_STATE_DIR=str(rig.home / ".claude" / state))
+    with Store(settings.store_path) as store:
+        reader = Reader(store, settings, Scope(settings.watch_dirs), mode)
+        reader.catch_up()
+        assert not reader.tally.problems
+        return contents(store)
+
+
+def contents(store):
+    found = {}
+    for session in records.sessions_changed(store):
+        found |= {f"turn {turn.id}": turn for turn in records.turns_of(store, session.id)}
+        found |= {one.id: one for one in records.observations_of(store, session.id, payloads=True)}
+    return msgspec.to_builtins(found)

@@ -1,0 +1,111 @@
+"""The optional hook: its place in Claude Code's settings, and what it adds."""
+
+import json
+import subprocess
+
+import pytest
+
+from cc_langfuse.operate.hook_settings import EVENTS
+from cc_langfuse.store import records
+from cc_langfuse.store.database import Store
+from tests.support.recording import record
+
+THEIRS = {
+    "model": "opus",
+    "env": {"名": "值"},
+    "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "beep"}]}]},
+}
+
+
+@pytest.fixture
+def claude_settings(rig):
+    return rig.home / ".claude" / "settings.json"
+
+
+@pytest.fixture
+def fire(rig, claude_settings):
+    """Runs the installed command as Claude Code does."""
+    rig.run("hooks", "install")
+    command = json.loads(claude_settings.read_text())["hooks"]["Stop"][0]["hooks"][0]["command"]
+
+    def run(session, event, env=(), raw=None, **fields):
+        payload = {"session_id": session.id, "transcript_path": str(session.path), "hook_event_name": event, **fields}
+        data = json.dumps(payload).encode() if raw is None else raw
+        done = subprocess.run(command, shell=True, input=data, capture_output=True, env=rig.env | dict(env))
+        assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+    return run
+
+
+def shown(rig, session):
+    record(rig, "watch")
+    with Store(rig.settings().store_path) as store:
+        return records.get_session(store, session.id)
+
+
+def test_install_and_uninstall_leave_the_rest_as_it_was(rig, claude_settings):
+    before = json.dumps(THEIRS, indent=4, ensure_ascii=False) + "\n"
+    claude_settings.write_text(before)
+
+    for _ in range(2):
+        rig.run("hooks", "install")
+    hooks = json.loads(claude_settings.read_text())["hooks"]
+    rig.run("hooks", "uninstall")
+
+    assert {event: len(groups) for event, groups in hooks.items()} == dict.fromkeys(EVENTS, 1) | {"Stop": 2}
+    assert claude_settings.read_text() == before
+
+
+@pytest.mark.parametrize("broken", ['{"model": "opus",}', '{"hooks": []}'])
+def test_settings_that_cannot_be_read_are_not_touched(rig, claude_settings, broken):
+    claude_settings.write_text(broken)
+
+    refused = rig.run("hooks", "install", check=False)
+
+    assert (refused.returncode, claude_settings.read_text()) == (1, broken)
+    assert str(claude_settings) in refused.stderr
+
+
+def test_it_stays_silent_on_any_input_and_writes_no_text(rig, fire):
+    session = rig.transcript()
+    for raw in (b"", b"\xff{", b"[]", b'{"hook_event_name": "Stop", "session_id": 7}'):
+        fire(session, "Stop", raw=raw)
+    fire(session, "UserPromptSubmit", prompt="private words")
+    fire(
+        session, "PostToolUse", tool_name="Bash", tool_input={"command": "private words"}, tool_response="private words"
+    )
+    rig.drain()
+
+    written = b"".join(path.read_bytes() for path in rig.state.rglob("*") if path.is_file())
+    assert b"PostToolUse" in written
+    assert b"private words" not in written
+
+
+def test_it_shows_a_running_tool_a_wait_for_approval_and_the_end(rig, fire):
+    session = rig.transcript()
+    fire(session, "SessionStart", source="startup")
+    session.prompt("Delete it.")
+
+    fire(session, "PreToolUse", tool_name="Bash")
+    assert (shown(rig, session).activity, shown(rig, session).running_tool) == ("working", "Bash")
+    fire(session, "Notification", notification_type="permission_prompt")
+    assert shown(rig, session).activity == "waiting"
+    session.bash("rm x")
+    fire(session, "PostToolUse", tool_name="Bash")
+    session.answer("Deleted.", stop=None)
+    fire(session, "SessionEnd")
+
+    assert (shown(rig, session).activity, shown(rig, session).running_tool) == ("ended", "")
+    assert sorted(span.kind for span in rig.export()) == ["agent", "event", "generation", "generation", "tool"]
+
+
+def test_each_run_labels_its_own_turns_with_its_task_id(rig, fire):
+    session = rig.transcript()
+    for task in ("first", "second", ""):
+        fire(session, "SessionStart", env={"CC_LANGFUSE_TASK_ID": task}, source="resume")
+        session.turn(task or "watcher's")
+        fire(session, "SessionEnd")
+
+    rig.export("--task-id", "watcher's")
+
+    assert [span.metadata["task_id"] == span.input for span in rig.langfuse.named("User Prompt")] == [True] * 3
