@@ -30,6 +30,7 @@ OnProgress = Callable[[int, int], None]
 
 QUEUED_LINES = 100
 TICK_S = 0.1
+GC_EVERY = 20_000
 
 
 class Read(Struct):
@@ -96,8 +97,8 @@ def _read_to_end(reader: Reader, on_progress: OnProgress, stop: threading.Event)
         on_progress(reader.tally.bytes_read, reader.bytes_found)
         return not stop.is_set()
 
-    # What exists by now lives to the end, so the collector need not look at it again.
-    gc.freeze()
+    # Reading makes many objects and few cycles.
+    gc.set_threshold(GC_EVERY)
     reader.catch_up(carry_on)
     while not (stop.is_set() or analyse(reader.context.store, reader.context.settings, TICK_S)):
         pass

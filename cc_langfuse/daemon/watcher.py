@@ -24,6 +24,7 @@ from cc_langfuse.ingest.reader import Reader
 from cc_langfuse.model import Scope
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store, StoreError, explain, is_corrupt
+from cc_langfuse.store.health import note_watched_paths
 
 log = logging.getLogger(__name__)
 RETRY_STORE_S = 2.0
@@ -45,7 +46,7 @@ def run_watcher(
     """Blocks until SIGTERM or Ctrl-C. Unless `exclusive`, it takes no lock, keeps no log, and sends nothing."""
     if not exclusive:
         settings = replace(settings, trace=False, webhook_url="", retention_days=None)
-    watcher = Watcher(settings, scope, on_page, on_progress)
+    watcher = Watcher(settings, scope, exclusive, on_page, on_progress)
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     with ExitStack() as stack:
         stack.enter_context(on_stop_signals(watcher.stop))
@@ -61,8 +62,14 @@ def run_watcher(
 
 class Watcher:
     def __init__(
-        self, settings: Settings, scope: Scope, on_page: Callable[[str], None] | None, on_progress: OnProgress | None
+        self,
+        settings: Settings,
+        scope: Scope,
+        exclusive: bool,
+        on_page: Callable[[str], None] | None,
+        on_progress: OnProgress | None,
     ) -> None:
+        self._exclusive = exclusive
         self._settings, self._scope, self._on_page, self._on_progress = settings, scope, on_page, on_progress
         self._jobs = _jobs(settings, scope)
         # Unlike an Event, this queue may be used from a signal handler.
@@ -89,7 +96,10 @@ class Watcher:
             if settings.web:
                 self._serve_page(stack)
             reader.scan()
-            log.info("watching %s", ", ".join([*map(str, self._scope.folders), *reader.sources.named]))
+            watched = [*map(str, self._scope.folders), *reader.sources.named]
+            if self._exclusive:
+                note_watched_paths(store, watched)
+            log.info("watching %s", ", ".join(watched))
             self._follow(reader, Upkeep(store, settings), events, workers)
 
     def _serve_page(self, stack: ExitStack) -> None:
@@ -103,6 +113,8 @@ class Watcher:
     def _follow(self, reader: Reader, upkeep: Upkeep, events: FileEvents, workers: Workers) -> None:
         poll, poll_at, problem = Poll(reader, self._settings), 0.0, ""
         while not self._stopping:
+            if workers.found_corrupt:
+                raise workers.found_corrupt
             try:
                 if time.monotonic() >= poll_at:
                     poll.look(has_events=events.working)

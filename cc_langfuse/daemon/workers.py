@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from cc_langfuse.store.database import StoreError, is_corrupt
+
 log = logging.getLogger(__name__)
 STOP_WITHIN_S = 3.5
 RESTART_AFTER_S = 30.0
@@ -19,6 +21,8 @@ Job = Callable[[threading.Event, threading.Event], None]
 
 class Workers:
     def __init__(self) -> None:
+        # Only the thread that started the workers can replace the store.
+        self.found_corrupt: StoreError | None = None
         self._stop = threading.Event()
         self._running: list[tuple[threading.Thread, threading.Event]] = []
 
@@ -43,7 +47,10 @@ class Workers:
         while not self._stop.is_set():
             try:
                 return job(self._stop, wake)
-            except Exception:
+            except Exception as error:
+                if isinstance(error, StoreError) and is_corrupt(error):
+                    self.found_corrupt = error
+                    return None
                 # A dead thread in a living service would lose data silently.
                 log.exception("The %s failed and starts again in %.0f s. Please report this.", name, RESTART_AFTER_S)
                 self._stop.wait(RESTART_AFTER_S)

@@ -26,6 +26,8 @@ from cc_langfuse.turns.closing import BRIEF_S, MINUTES_S, Mode
 log = logging.getLogger(__name__)
 # One transaction's worth. Live rows and the sender wait for no more than this.
 SLICE_BYTES = 2 << 20
+# With no live rows to wait for it, a larger one rewrites fewer index pages.
+BULK_SLICE_BYTES = 8 << 20
 # What a file costs beyond its bytes.
 FILE_BYTES = 16 << 10
 # More files than this at once are history being copied in.
@@ -161,7 +163,8 @@ class Reader:
 
     def _read_ahead(self) -> Slice:
         sliced: Slice = []
-        room, live = SLICE_BYTES, self._backlog.has_live
+        room = SLICE_BYTES if self.context.mode == "watch" else BULK_SLICE_BYTES
+        live = self._backlog.has_live
         while room > 0 and self._backlog and live == self._backlog.has_live:
             work = self._backlog.take()
             if files.is_forgotten(self._store, work.session_id):
