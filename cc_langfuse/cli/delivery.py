@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,19 +49,21 @@ def verify(
         verifier = Verifier(store, settings)
         audit = verifier.audit(since_ms, _show_progress) if verifier.can_read or not repair else None
         if audit and not as_json:
-            print("\n".join(map(printable, _audit_lines(audit, repair))), flush=True)
+            _print(_audit_lines(audit, repair))
         repaired = verifier.repair(audit.missing if audit else []) if repair else None
         left = verifier.undelivered() if repair else 0
     ok = bool(audit and audit.clean) if repaired is None else not (left or (audit and audit.doubled))
     if as_json:
         print_json({"ok": ok, **(asdict(audit) if audit else {}), "repair": repaired})
     elif repaired:
-        print("\n".join(_repair_lines(repaired, left)))
+        _print(_repair_lines(repaired, left))
     raise typer.Exit(0 if ok else 1)
 
 
-def printable(line: str) -> str:
-    return re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], line)
+def _print(lines: Iterable[str]) -> None:
+    from cc_langfuse.insights.figures import printable
+
+    print("\n".join(map(printable, lines)), flush=True)
 
 
 def _show_progress(done: int, total: int) -> None:
@@ -71,7 +72,8 @@ def _show_progress(done: int, total: int) -> None:
 
 
 def _audit_lines(audit: Audit, repairing: bool) -> Iterator[str]:
-    yield f"Checked {audit.checked:,} spans at {audit.host}: {len(audit.missing):,} missing, {len(audit.doubled):,} doubled."
+    counts = f"{len(audit.missing):,} missing, {len(audit.doubled):,} doubled"
+    yield f"Checked {audit.checked:,} spans at {audit.host}: {counts}."
     yield from _listed([_describe(span) for span in audit.missing])
     yield from _listed([_describe(span) for span in audit.doubled])
     yield from _listed([f"set aside: {s.name} {s.span_id} in trace {s.trace_id}. {s.reason}" for s in audit.set_aside])
@@ -101,7 +103,7 @@ def _repair_lines(repaired: Drained, left: int) -> Iterator[str]:
     if repaired.problem:
         yield repaired.problem
     elif left:
-        yield f"Spans of sessions that only the watcher may begin to send: {left:,}. Run `cc-langfuse --once`."
+        yield f"Spans that still wait for the watcher: {left:,}."
 
 
 @commands.command()
@@ -136,6 +138,6 @@ def preview(
                 sys.stdout.buffer.write(otlp.request(spans) + b"\n")
             for trace in traces:
                 count += len(trace)
-                print("\n".join(map(printable, tree_lines(trace))), end="\n\n")
+                _print([*tree_lines(trace), ""])
     none = " The file has no turn, or the settings or the project itself rule it out." * (not count)
     print(f"Spans that would be sent: {count:,}.{none}", file=sys.stderr)

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Literal, TypeVar
+from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
@@ -20,8 +21,9 @@ T = TypeVar("T")
 
 # The Hobby plan's limit.
 REQUESTS_PER_MINUTE = 30
-# They make a URL of under 8 KB, the usual limit of a proxy.
 IDS_PER_QUERY = 150
+# A URL stays under 8 KB, the usual limit of a proxy.
+FILTER_CHARS = 7000
 TRIES_WHEN_THROTTLED = 5
 OBSERVATIONS = "/api/public/v2/observations"
 
@@ -99,9 +101,12 @@ class Api:
         query = {"fields": "core" if starts else "core,basic", "limit": "1000"}
         if starts:
             query |= {"fromStartTime": iso_time(min(starts) - 1000), "toStartTime": iso_time(max(starts) + 1000)}
-        for first in range(0, len(ids), IDS_PER_QUERY):
-            rule = {"type": "stringOptions", "column": column, "operator": "any of"}
-            asked = query | {"filter": encode([{**rule, "value": ids[first : first + IDS_PER_QUERY]}]).decode()}
+        rule = {"type": "stringOptions", "column": column, "operator": "any of"}
+        # A session's id can be any file name.
+        longest = max((len(quote(f'"{id}",', safe="")) for id in ids), default=1)
+        step = max(1, min(IDS_PER_QUERY, FILTER_CHARS // longest))
+        for first in range(0, len(ids), step):
+            asked = query | {"filter": encode([{**rule, "value": ids[first : first + step]}]).decode()}
             while True:
                 page = self._read(OBSERVATIONS, asked, _Page)
                 yield from page.data

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from cc_langfuse.export.rules import Consent, Rules
-from cc_langfuse.model import Session
+from cc_langfuse.model import Session, now_ms
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.outbox import Parcel
 from cc_langfuse.store.outbox_destinations import Destination
@@ -21,6 +21,8 @@ from cc_langfuse.store.outbox_queries import (
 )
 from cc_langfuse.store.records import get_session, sessions_changed
 
+LIVE_MS = 120_000
+
 
 class Backlog:
     def __init__(self, store: Store, destination: Destination, rules: Rules) -> None:
@@ -33,6 +35,9 @@ class Backlog:
         self.too_old: set[str] = set()
         # By turn.
         self.unsent: dict[str, Unsent] = {}
+        # Those of them that had news in the last minutes when they were added.
+        self.live: dict[str, Unsent] = {}
+        self._unsent_by_root: Counter[str] = Counter()
         self.parcels: list[tuple[Place, Parcel]] = []
         # By session: turns that batch mode holds back.
         self._unreleased: dict[str, dict[str, Place]] = {}
@@ -61,8 +66,16 @@ class Backlog:
         """Until the session next changes."""
         if self.sessions.pop(session_id, None):
             self._unreleased.pop(session_id, None)
-            self.unsent = {id: due for id, due in self.unsent.items() if due.place.session_id != session_id}
+            for turn_id in [id for id, due in self.unsent.items() if due.place.session_id == session_id]:
+                self.drop(turn_id)
             self.parcels = [held for held in self.parcels if held[0].session_id != session_id]
+
+    def drop(self, turn_id: str) -> None:
+        self.live.pop(turn_id, None)
+        if due := self.unsent.pop(turn_id, None):
+            self._unsent_by_root[due.place.root_id] -= 1
+            if not self._unsent_by_root[due.place.root_id]:
+                del self._unsent_by_root[due.place.root_id]
 
     def reload(self, session_ids: list[str]) -> None:
         for session_id in session_ids:
@@ -85,7 +98,17 @@ class Backlog:
         yield from (place for place, _ in self.parcels)
         yield from (place for turns in self._unreleased.values() for place in turns.values())
 
+    def unfinished_among(self, root_ids: Iterable[str]) -> set[str]:
+        """At a cost that does not grow with the backlog."""
+        held = {place.root_id for place, _ in self.parcels}
+        held.update(place.root_id for turns in self._unreleased.values() for place in turns.values())
+        return {id for id in root_ids if id in held or id in self._unsent_by_root}
+
     def _follow(self, changed: list[Session]) -> None:
+        for session in changed:
+            before = self.sessions.get(session.id)
+            if before and (before.cwd, before.project) != (session.cwd, session.project):
+                self.withdraw(session.id)
         paths = defaultdict(list)
         for session_id, path in files_of(self.store, (s.id for s in changed if s.id not in self.sessions)):
             paths[session_id].append(path)
@@ -113,11 +136,16 @@ class Backlog:
             self.reload(whole)
 
     def _add(self, found: list[Unsent]) -> None:
+        live_ms = now_ms() - LIVE_MS
         for due in found:
             place = due.place
             if not self.allows(place):
                 continue
             if self.rules.releases(place):
+                self.drop(place.turn_id)
                 self.unsent[place.turn_id] = due
+                self._unsent_by_root[place.root_id] += 1
+                if due.latest_ms > live_ms:
+                    self.live[place.turn_id] = due
             else:
                 self._unreleased.setdefault(place.session_id, {})[place.turn_id] = place

@@ -19,10 +19,13 @@ from cc_langfuse.export.run import Run
 from cc_langfuse.export.scores import ScoreFlow
 from cc_langfuse.export.span_flow import SpanFlow
 from cc_langfuse.model import now_ms
+from cc_langfuse.store.outbox import outside_changes
 from cc_langfuse.store.outbox_destinations import Destination, add_destination, keep_first_window
 
 # On a stop, requests in flight get this long. Those that take longer are read back by the next run.
 GRACE_S = 1.5
+# How often `stop`, and what other processes wrote, are looked at when nothing sets `wake`.
+TICK_S = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +50,18 @@ class Courier:
         return bool(self._contact) or self._spans.busy or self._read_back.busy or self.probe.busy
 
     @property
+    def posting(self) -> bool:
+        return self._spans.busy
+
+    @property
     def backoffs(self) -> list[Backoff]:
         """Of all that spans depend on."""
         return [self._contact_backoff, self._spans.backoff, self._read_back.backoff, self.probe.backoff]
 
     def step(self) -> float:
         """Gives the monotonic time at which to call it again, if `wake` is not set before."""
+        self.run.wake.clear()
+        self._store_version = outside_changes(self.run.store)
         if not self.connected and (again_at := self._connect()) is not None:
             return again_at
         self.backlog.refresh()
@@ -63,6 +72,13 @@ class Courier:
             self.probe.launch(),
             self.scores.launch(),
         )
+
+    def wait(self, until: float) -> None:
+        """Returns early on a stop, or once the store has changed since the last step."""
+        run = self.run
+        while not run.stop.is_set() and (left_s := until - time.monotonic()) > 0:
+            if run.wake.wait(min(left_s, TICK_S)) or outside_changes(run.store) != self._store_version:
+                return
 
     def finish(self) -> None:
         deadline = time.monotonic() + GRACE_S
@@ -76,7 +92,7 @@ class Courier:
         self.backlog.refresh()
         self.probe = Probe(self.run, self.backlog)
         self.scores = ScoreFlow(self.run, self.backlog)
-        self._spans = SpanFlow(self.run, self.backlog, self.probe.is_needed)
+        self._spans = SpanFlow(self.run, self.backlog, self.probe.clears)
         self._read_back = ReadBack(self.run, self.backlog)
 
     def _land(self) -> None:

@@ -1,4 +1,4 @@
-"""What the latest run left in the store for `status`: its rules, and its last error."""
+"""What runs leave in the store for later commands: the latest rules and error, and piped input that waits."""
 
 from __future__ import annotations
 
@@ -21,6 +21,17 @@ class LastRun(Struct, frozen=True):
 def note_run(store: Store, run: LastRun) -> None:
     # msgspec refuses a path that is not valid Unicode.
     store.put("last_run", json.dumps(msgspec.to_builtins(run)))
+    if run.rules.pipes:
+        store.put("unsent_pipes", " ".join(unsent_pipes(store) | run.rules.pipes))
+
+
+def unsent_pipes(store: Store) -> frozenset[str]:
+    """Standard input of runs that did not deliver all of it. No later run can be told to watch that."""
+    return frozenset(store.get("unsent_pipes", "").split())
+
+
+def note_pipes_sent(store: Store, pipes: frozenset[str]) -> None:
+    store.put("unsent_pipes", " ".join(unsent_pipes(store) - pipes))
 
 
 def last_run(store: Store) -> LastRun | None:

@@ -68,7 +68,7 @@ def tree_lines(encoded: Iterable[bytes]) -> Iterator[str]:
         yield f"{branch}{span.name}  [{values[TYPE]}, {took_s:.1f} s]"
         margin = indent + ("│ " if below else "  ")
         for key, label in _OWN_FIELDS.items():
-            for n, line in enumerate(values[key].split("\n") if key in values else ()):
+            for n, line in enumerate(values[key].expandtabs(4).splitlines() if key in values else ()):
                 yield f"{margin}{' ' * (len(label) + 1) if n else label + ':'} {line}"
         for n, child in enumerate(reversed(below)):
             stack.append((child, indent + ("├ " if n else "└ "), indent + ("│ " if n else "  ")))

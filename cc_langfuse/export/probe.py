@@ -20,6 +20,7 @@ GATHER_S = 5.0
 class Probe:
     def __init__(self, run: Run, backlog: Backlog) -> None:
         self._run, self._backlog = run, backlog
+        self._due: set[str] = set()
         self._asked: list[str] = []
         self._asked_at = -NEVER
         # Gives span ids by trace.
@@ -30,12 +31,16 @@ class Probe:
     def busy(self) -> bool:
         return self._errand is not None
 
-    def is_needed(self, session_id: str) -> bool:
-        session = self._backlog.sessions.get(session_id)
-        if session is None or session_id in self._backlog.begun or self._run.api.transport.collector:
-            return False
+    def clears(self, session_id: str) -> bool:
+        """Whether the session may be sent. If not, it is asked about soon."""
+        if session_id in self._backlog.begun or self._run.api.transport.collector:
+            return True
+        session = self._backlog.sessions[session_id]
         # Another machine's session may have been sent from there at any time.
-        return session.start_ms < self._backlog.destination.probe_before_ms or session.host != self._run.settings.host
+        if session.start_ms >= self._backlog.destination.probe_before_ms and session.host == self._run.settings.host:
+            return True
+        self._due.add(session_id)
+        return False
 
     def land(self) -> None:
         if self._errand is None or not self._errand.done:
@@ -58,8 +63,8 @@ class Probe:
     def launch(self) -> float:
         if self._errand:
             return NEVER
-        due = list(filter(self.is_needed, {due.place.session_id for due in self._backlog.unsent.values()}))
-        if not due:
+        self._due = {id for id in self._due if id in self._backlog.sessions and id not in self._backlog.begun}
+        if not (due := list(self._due)):
             return NEVER
         gathering = len(due) < IDS_PER_QUERY and not self._run.reading_done
         ask_at = max(self.backoff.next_try_at, self._asked_at + GATHER_S if gathering else 0)

@@ -29,6 +29,10 @@ class Rules(Struct, frozen=True):
     # Whether a session that the destination has been sent part of is in scope wherever it lies.
     follow_begun: bool = False
 
+    @property
+    def pipes(self) -> frozenset[str]:
+        return frozenset(path for path in self.transcripts if path.startswith("-:"))
+
     def judge(self, session: Session, paths: list[str], begun: bool, window_ms: int) -> Verdict:
         named = (begun and self.follow_begun) or not self.transcripts.isdisjoint(paths)
         if not (named or any(path.startswith(self.folders) for path in paths)):

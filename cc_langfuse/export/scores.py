@@ -18,15 +18,16 @@ from cc_langfuse.export.otlp import encode
 from cc_langfuse.export.rules import Consent
 from cc_langfuse.export.run import Run
 from cc_langfuse.export.screen import Screen
-from cc_langfuse.model import Session, stable_id
+from cc_langfuse.model import stable_id
 from cc_langfuse.store.outbox_queries import Place, place_of
 from cc_langfuse.store.outbox_scores import ScoreDue, note_scores_sent, scores_due
 from cc_langfuse.store.records import get_turn, turns_of
 
 SCORES_PER_REQUEST = 200
 COMMENT_CHARS = 1000
-# A live finding changes with every round of a loop.
+# The time between requests, for new findings and for changed ones: a live one can change with every tool call.
 GATHER_S = 2.0
+UPDATE_S = 30.0
 
 log = logging.getLogger(__name__)
 
@@ -85,17 +86,21 @@ class ScoreFlow:
     def launch(self) -> float:
         if self._errand or not self._enabled:
             return NEVER
-        gathering = len(self._asked) < SCORES_PER_REQUEST and not self._run.reading_done
-        send_at = max(self.backoff.next_try_at, self._asked_at + GATHER_S if gathering else 0)
-        if time.monotonic() < send_at:
-            return send_at
+        if not self.backoff.ready:
+            return self.backoff.next_try_at
         batch = list(islice(self._due(), SCORES_PER_REQUEST))
-        if batch:
-            self._asked, self._asked_at = [due for due, _ in batch], time.monotonic()
-            self._errand = Errand(lambda: post_scores(self._run.api, [score for _, score in batch]), self._run.wake)
+        if not batch:
+            return NEVER
+        if len(batch) < SCORES_PER_REQUEST and not self._run.reading_done:
+            send_at = self._asked_at + (UPDATE_S if all(due.sent_before for due, _ in batch) else GATHER_S)
+            if time.monotonic() < send_at:
+                return send_at
+        self._asked, self._asked_at = [due for due, _ in batch], time.monotonic()
+        scores = [self._score(due, place) for due, place in batch]
+        self._errand = Errand(lambda: post_scores(self._run.api, scores), self._run.wake)
         return NEVER
 
-    def _due(self) -> Iterator[tuple[ScoreDue, Score]]:
+    def _due(self) -> Iterator[tuple[ScoreDue, Place | None]]:
         store, backlog, consent = self._run.store, self._backlog, Consent()
         if self._admissions != backlog.admissions:
             self._admissions, self._seen_through = backlog.admissions, -1
@@ -108,10 +113,11 @@ class ScoreFlow:
                 continue
             open_from = min(open_from, due.revision)
             if not due.turn_id or (place and backlog.rules.releases(place)):
-                yield due, self._score(due, session, place)
+                yield due, place
         self._seen_through = int(min(revision, open_from - 1))
 
-    def _score(self, due: ScoreDue, session: Session, place: Place | None) -> Score:
+    def _score(self, due: ScoreDue, place: Place | None) -> Score:
+        session = self._backlog.sessions[due.session_id]
         store, comment = self._run.store, self._screen.text(due.summary, session)[:COMMENT_CHARS]
         score = Score(due.id, due.kind, due.value, "NUMERIC", iso_time(due.at_ms), comment)
         if place:

@@ -15,17 +15,14 @@ from cc_langfuse.export.api import Api
 from cc_langfuse.export.courier import Courier
 from cc_langfuse.export.errands import Backoff
 from cc_langfuse.export.failures import Failure, Misconfigured, Unreachable
-from cc_langfuse.export.ledger import LastRun, note_run
+from cc_langfuse.export.ledger import LastRun, note_pipes_sent, note_run
 from cc_langfuse.export.rules import rules_for
 from cc_langfuse.export.run import Run
 from cc_langfuse.export.transport import Transport
 from cc_langfuse.model import Scope
 from cc_langfuse.settings import Settings
-from cc_langfuse.store.database import Store, StoreError, explain
-from cc_langfuse.store.outbox import outside_changes
+from cc_langfuse.store.database import Store, StoreError, explain, is_corrupt
 
-# How often `stop`, and what other processes wrote, are looked at when nothing sets `wake`.
-TICK_S = 0.5
 # `drain` gives a host that cannot be reached this long, and a request that is under way at least this long.
 PATIENCE_S = 3.0
 SCORE_TRIES = 3
@@ -45,7 +42,7 @@ class Drained(Struct, frozen=True):
 
 
 class Sender:
-    """`wake` must be the sender's own: it sets and clears it."""
+    """`wake` must be the sender's own: it sets and clears it. Of the store's errors, only corruption is raised."""
 
     def __init__(self, settings: Settings, scope: Scope, *, repairing: bool = False, api: Api | None = None) -> None:
         """`repairing` adds to the scope every session that the destination has been sent part of."""
@@ -59,6 +56,8 @@ class Sender:
                 with self._courier(stop, wake) as courier:
                     self._follow(courier, backoff)
             except StoreError as error:
+                if is_corrupt(error):
+                    raise
                 # All that matters is in the store, so starting over loses nothing.
                 failure = Failure(explain(error, self._settings.store_path))
                 if str(failure) != str(backoff.failure):
@@ -71,8 +70,14 @@ class Sender:
             with self._courier(stop, wake) as courier:
                 reason = self._send_all(courier, reading_done)
                 courier.finish()
-                return _account(courier, reason)
+                drained = _account(courier, reason)
+                if self._rules.pipes and not drained.problem:
+                    with courier.run.writing():
+                        note_pipes_sent(courier.run.store, self._rules.pipes)
+                return drained
         except StoreError as error:
+            if is_corrupt(error):
+                raise
             return Drained(0, 0, explain(error, self._settings.store_path), [])
 
     @contextmanager
@@ -87,12 +92,12 @@ class Sender:
     def _follow(self, courier: Courier, store_backoff: Backoff) -> None:
         older, older_at, told = 0, 0.0, 0
         while not courier.run.stop.is_set():
-            again_at = _step(courier)
+            again_at = courier.step()
             if len(courier.backlog.too_old) != older:
                 older, older_at = len(courier.backlog.too_old), time.monotonic()
             if older > told and time.monotonic() >= older_at + SETTLE_S:
-                log.info("%s", _older_note(told := older))
-            _wait(courier, min(again_at, older_at + SETTLE_S) if older > told else again_at)
+                log.warning("%s", _older_note(told := older))
+            courier.wait(min(again_at, older_at + SETTLE_S) if older > told else again_at)
             if courier.run.delivered:
                 store_backoff.succeed()
         courier.finish()
@@ -106,10 +111,10 @@ class Sender:
                 run.progress_at = done_at = time.monotonic()
                 for backoff in (*courier.backoffs, courier.scores.backoff):
                     backoff.hurry()
-            again_at = _step(courier)
+            again_at = courier.step()
             if run.reading_done and again_at > 0 and (reason := self._verdict(courier, done_at)) is not None:
                 return reason
-            _wait(courier, min(again_at, time.monotonic() + 0.1))
+            courier.wait(min(again_at, time.monotonic() + 0.1))
         return "The run was stopped."
 
     def _verdict(self, courier: Courier, done_at: float) -> str | None:
@@ -117,32 +122,21 @@ class Sender:
         now, timeout_s = time.monotonic(), self._settings.timeout_s
         # A long probe moves on page by page.
         stalled_s = now - max(courier.run.progress_at, self._api.last_answer_at if courier.probe.busy else 0)
-        if courier.connected and not courier.backlog.waiting and not courier.busy:
+        if courier.connected and not courier.busy and not courier.backlog.waiting:
             scores = courier.scores
             trying = scores.busy or (0 < scores.backoff.failures < SCORE_TRIES)
             return None if trying and stalled_s < SCORE_PATIENCE_S else ""
         failing = sorted((b for b in courier.backoffs if b.failure), key=lambda backoff: -backoff.failed_at)
         for backoff in failing:
             unreachable = isinstance(backoff.failure, Unreachable) and backoff.failed_at - done_at > PATIENCE_S / 2
-            if isinstance(backoff.failure, Misconfigured) or (unreachable and stalled_s > PATIENCE_S):
+            # To leave in mid-request would make the next run wait out the read-back delay.
+            hopeless = unreachable and stalled_s > PATIENCE_S and not courier.posting
+            if hopeless or isinstance(backoff.failure, Misconfigured):
                 return str(backoff.failure)
         if stalled_s <= (max(timeout_s, PATIENCE_S) if courier.busy else timeout_s):
             return None
         cause = failing[0].failure if failing else f"{self._api.transport.route.host} has not confirmed all spans."
         return f"{cause} Gave up after {timeout_s:g} s (--timeout)."
-
-
-def _step(courier: Courier) -> float:
-    courier.run.wake.clear()
-    return courier.step()
-
-
-def _wait(courier: Courier, until: float) -> None:
-    run = courier.run
-    version = outside_changes(run.store)
-    while not run.stop.is_set() and (left_s := until - time.monotonic()) > 0:
-        if run.wake.wait(min(left_s, TICK_S)) or outside_changes(run.store) != version:
-            return
 
 
 def _older_note(count: int) -> str:
@@ -155,7 +149,8 @@ def _account(courier: Courier, reason: str) -> Drained:
     backlog.refresh()
     problems, notes, refused = [], [], backlog.set_aside
     if backlog.waiting:
-        problems.append(f"{reason} Spans that wait in the store for the next run: {backlog.waiting:,}.".strip())
+        next_run = "`cc-langfuse verify --repair`" if backlog.rules.pipes else "the next run"
+        problems.append(f"{reason} Spans that wait in the store for {next_run}: {backlog.waiting:,}.".strip())
     elif not courier.connected:
         problems.append(reason)
     if refused:

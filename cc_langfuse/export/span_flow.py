@@ -15,15 +15,12 @@ from cc_langfuse.export.rules import Consent
 from cc_langfuse.export.run import Run
 from cc_langfuse.export.spans import SpanEncoder
 from cc_langfuse.export.turn_log import log_settled, log_started
-from cc_langfuse.model import now_ms
 from cc_langfuse.store.outbox import Outbox, Parcel, flush_to_disk
 from cc_langfuse.store.outbox_queries import Place, Unsent, read_unsent, size_of
 from cc_langfuse.store.records import observations_by_id
 
 # Characters of stored text that are claimed at once. A flight can take several requests, but only two transactions.
-FLIGHT_SIZE = 2_000_000
-# A turn with news of this age has a lane of its own, so it never waits behind history.
-LIVE_MS = 120_000
+FLIGHT_SIZE = 1_500_000
 
 log = logging.getLogger(__name__)
 
@@ -46,12 +43,13 @@ class _Flight(Struct):
 
 
 class SpanFlow:
-    def __init__(self, run: Run, backlog: Backlog, needs_probe: Callable[[str], bool]) -> None:
-        self._run, self._backlog, self._needs_probe = run, backlog, needs_probe
+    def __init__(self, run: Run, backlog: Backlog, cleared: Callable[[str], bool]) -> None:
+        """A session waits until `cleared` is true of it."""
+        self._run, self._backlog, self._cleared = run, backlog, cleared
         self._outbox = Outbox(run.store, backlog.destination.n)
         self._encoder = SpanEncoder(run.store, run.settings)
         self._poster = Poster(run.api.transport, run.stop.is_set)
-        # By whether it is the live lane.
+        # By whether it is the lane of live turns, which thus never wait behind history.
         self._flights: dict[bool, _Flight] = {}
         # What an earlier process set aside gets one more try: the server may have changed.
         self._retries = {parcel.n for _, parcel in backlog.set_aside}
@@ -85,19 +83,19 @@ class SpanFlow:
         return again_at
 
     def _candidates(self, live: bool) -> Iterator[tuple[Place, Unsent | Parcel]]:
-        backlog, live_ms = self._backlog, now_ms() - LIVE_MS
+        backlog = self._backlog
         if not live:
             yield from (held for held in backlog.parcels if held[1].state == "queued" or held[1].n in self._retries)
-        for due in list(backlog.unsent.values()):
-            if (due.latest_ms > live_ms) == live and not self._needs_probe(due.place.session_id):
+        for turn_id, due in (backlog.live if live else backlog.unsent).items():
+            if (live or turn_id not in backlog.live) and self._cleared(due.place.session_id):
                 yield due.place, due
 
     def _gather(self, live: bool) -> list[_Load]:
-        loads, room, consent = [], FLIGHT_SIZE, Consent()
+        loads, room, consent, opted_out = [], FLIGHT_SIZE, Consent(), set()
         for place, source in self._candidates(live):
-            session = self._backlog.sessions.get(place.session_id)
-            if session is None or not consent.given(session):
-                self._backlog.withdraw(place.session_id)
+            session = self._backlog.sessions[place.session_id]
+            if not consent.given(session):
+                opted_out.add(session.id)
                 continue
             if isinstance(source, Parcel):
                 held = observations_by_id(self._run.store, source.span_ids)
@@ -108,11 +106,13 @@ class SpanFlow:
                 found = self._outbox.found_in(place.trace_id)
                 wanted = [seen for seen in read if seen.id not in found]
                 load = _Load(place, source, {}, size, through, len(read) - len(wanted))
-                source.count = max(1, source.count - len(read)) if size >= room else 0
+                source.count = max(0, source.count - len(read)) if size >= room else 0
             load.spans = self._encoder.encode_turn(session, place.turn_id, wanted)
             loads.append(load)
             if (room := room - load.size) <= 0:
                 break
+        for session_id in opted_out:
+            self._backlog.withdraw(session_id)
         return loads
 
     def _claim(self, loads: list[_Load]) -> _Flight | None:
@@ -129,7 +129,7 @@ class SpanFlow:
             if isinstance(load.source, Unsent):
                 load.source.cursor = load.through
                 if not load.source.count:
-                    del backlog.unsent[load.place.turn_id]
+                    backlog.drop(load.place.turn_id)
         if len(won) < len(loads):
             backlog.reload(list(sessions))
         backlog.refresh_parcels()

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cc_langfuse.export.backlog import Backlog
-from cc_langfuse.export.ledger import LastRun, last_error, last_run
+from cc_langfuse.export.ledger import LastRun, last_error, last_run, unsent_pipes
 from cc_langfuse.export.route import destination_of, route_of
 from cc_langfuse.export.rules import rules_for
 from cc_langfuse.model import Scope
@@ -43,14 +43,11 @@ class DeliveryStatus(Struct, frozen=True):
     last_delivery_ms: int | None = None
     last_error: str = ""
     last_error_ms: int | None = None
+    # Whether that error still stands in the way.
+    failing: bool = False
     set_aside: list[SetAside] = []
     # By session; one that is not here has none.
     turn_counts: dict[str, int] = {}
-
-    @property
-    def failing(self) -> bool:
-        """Whether nothing has been delivered since the last error."""
-        return (self.last_error_ms or 0) > (self.last_delivery_ms or 0)
 
 
 class TurnDelivery(Struct, frozen=True):
@@ -61,7 +58,7 @@ class TurnDelivery(Struct, frozen=True):
 
 
 def delivery_status(store: Store, settings: Settings, destination: Destination | None = None) -> DeliveryStatus:
-    backlog = current_backlog(store, settings, destination)
+    backlog = _backlog(store, settings, destination)
     if backlog is None:
         return DeliveryStatus()
     backlog.refresh()
@@ -75,6 +72,7 @@ def delivery_status(store: Store, settings: Settings, destination: Destination |
         last_delivery_ms=destination.last_delivery_ms or None,
         last_error=error,
         last_error_ms=error_ms,
+        failing=(error_ms or 0) > destination.last_delivery_ms and bool(backlog.waiting or not destination.n),
         set_aside=[
             SetAside(span.id, span.name, place.trace_id, place.session_id, parcel.at_ms, parcel.reason)
             for place, parcel in backlog.set_aside
@@ -87,7 +85,7 @@ def delivery_status(store: Store, settings: Settings, destination: Destination |
 def turn_deliveries(store: Store, settings: Settings, session_id: str) -> dict[str, TurnDelivery]:
     """By turn id, for every turn of the session. A root's state covers the subagents in its trace."""
     turns = turns_of(store, session_id)
-    backlog = current_backlog(store, settings)
+    backlog = _backlog(store, settings)
     if backlog is None:
         return {turn.id: TurnDelivery("local") for turn in turns}
     backlog.look_at(session_id)
@@ -114,21 +112,21 @@ def turn_deliveries(store: Store, settings: Settings, session_id: str) -> dict[s
 
 def undelivered_sessions(store: Store, settings: Settings) -> set[str]:
     """The sessions of which some run could still send something, whatever folders it watches."""
-    backlog = current_backlog(store, settings)
+    backlog = _backlog(store, settings)
     if backlog is None:
         return set()
-    backlog.rules = replace(backlog.rules, folders=("",), whole_folders=False, follow_begun=True)
+    anywhere = Backlog(store, backlog.destination, replace(backlog.rules, folders=("",), whole_folders=False))
     backlog.refresh()
-    named = current_backlog(store, settings) or backlog
-    named.refresh()
-    return {place.session_id for view in (backlog, named) for place in view.unfinished()}
+    anywhere.refresh()
+    return {place.session_id for view in (backlog, anywhere) for place in view.unfinished()}
 
 
-def current_backlog(store: Store, settings: Settings, destination: Destination | None = None) -> Backlog | None:
+def _backlog(store: Store, settings: Settings, destination: Destination | None = None) -> Backlog | None:
     """As the latest run saw it: a service may have other flags and keys than the shell that asks."""
     route, run = route_of(settings), last_run(store)
     if route and (run is None or run.route != route) and settings.trace:
         run = LastRun(route, rules_for(settings, Scope(settings.watch_dirs)))
     if run is None:
         return None
-    return Backlog(store, destination or destination_of(store, run.route, run.rules.since_ms), run.rules)
+    rules = replace(run.rules, transcripts=run.rules.transcripts | unsent_pipes(store))
+    return Backlog(store, destination or destination_of(store, run.route, rules.since_ms), rules)

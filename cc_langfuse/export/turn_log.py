@@ -23,7 +23,7 @@ def log_settled(backlog: Backlog, places: Iterable[Place]) -> None:
     """For the turns that an answer was about. Call it once the backlog shows that answer."""
     closed = {place.root_id: place for place in places if place.closed}
     if closed:
-        unfinished = {place.root_id for place in backlog.unfinished()}
+        unfinished = backlog.unfinished_among(closed)
         _log("emitted", backlog, [place for root, place in closed.items() if root not in unfinished])
         _log("partial emit", backlog, [place for root, place in closed.items() if root in unfinished])
 

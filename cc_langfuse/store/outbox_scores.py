@@ -18,13 +18,14 @@ class ScoreDue(Struct, frozen=True, gc=False):
     value: float
     summary: str
     revision: int
+    sent_before: bool
 
 
 def scores_due(store: Store, destination: int, after_revision: int) -> Iterator[ScoreDue]:
     """The findings that are new or changed, in that order. One that was withdrawn before it was sent is not due."""
     query = """
-        SELECT f.id, f.session_id, f.turn_id, f.kind, f.at_ms, f.value, f.summary, f.revision FROM findings f
-        LEFT JOIN sent_scores s ON s.destination = ? AND s.id = f.id
+        SELECT f.id, f.session_id, f.turn_id, f.kind, f.at_ms, f.value, f.summary, f.revision, s.id IS NOT NULL
+        FROM findings f LEFT JOIN sent_scores s ON s.destination = ? AND s.id = f.id
         WHERE f.revision > ? AND s.revision IS NOT f.revision AND (f.value != 0 OR s.id IS NOT NULL)
         ORDER BY f.revision"""
     return (ScoreDue(*row) for row in store.db.execute(query, (destination, after_revision)))

@@ -121,3 +121,19 @@ def test_preview_says_when_nothing_would_be_sent(rig, session):
     done = rig.run("preview", session.path, CC_LANGFUSE_EXCLUDE_PROJECTS="shop")
     assert (done.stdout, "rule it out" in done.stderr) == ("", True)
     assert "is not a file" in rig.run("preview", rig.home / "absent.jsonl", check=False).stderr
+
+
+def piped_run(session_id):
+    result = {"type": "result", "subtype": "success", "result": "Done.", "session_id": session_id, "uuid": session_id}
+    return json.dumps(result | {"usage": {"input_tokens": 1, "output_tokens": 2}}) + "\n"
+
+
+def test_repair_sends_piped_input_that_no_later_run_could_watch(rig):
+    langfuse = rig.langfuse
+    rig.run("--transcript", "-", input=piped_run("never-traced"), TRACE_TO_LANGFUSE="false")
+    done = rig.run("--transcript", "-", input=piped_run("traced"), check=False, LANGFUSE_SECRET_KEY="sk-lf-wrong")
+    assert "verify --repair" in done.stderr
+    assert rig.export() == []
+    assert verify(rig)["waiting"]
+    rig.run("verify", "--repair")
+    assert {span.session_id for span in langfuse.spans} == {"traced"}

@@ -230,7 +230,7 @@ def test_no_request_is_over_the_cloud_limit(rig):
     for call in calls:
         session.result(call, "word " * 180_000)
     session.answer("done")
-    rig.drain(CC_LANGFUSE_MAX_CHARS="1000000")
+    rig.export(CC_LANGFUSE_MAX_CHARS="1000000")
     holds_once(rig.langfuse, 10)
     assert max(len(request.body) for request in rig.langfuse.requests) < 5_000_000
 
