@@ -1,0 +1,105 @@
+"""Installs the package outside the checkout, as users do, and runs it. It downloads packages, so only CI runs it."""
+
+import glob
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+
+from tests.support.rig import Rig, wait_until
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, **options):
+    subprocess.run([*map(str, command)], check=True, **options)
+
+
+def find_python(version, scratch):
+    pyenv = os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")
+    for python in filter(
+        None, [shutil.which(f"python{version}"), *glob.glob(f"{pyenv}/versions/{version}.*/bin/python")]
+    ):
+        if subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode == 0:
+            return python
+    if shutil.which("uv"):
+        run("uv", "venv", "--python", version, scratch)
+    elif shutil.which("micromamba"):
+        run("micromamba", "create", "--yes", "--prefix", scratch, "--channel", "conda-forge", f"python={version}")
+    else:
+        pytest.fail(f"Install Python {version}, or uv or micromamba to fetch it.")
+    return scratch / "bin" / "python"
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.13"])
+def test_a_wheel_and_a_git_url_give_a_whole_product(version, tmp_path):
+    venv = tmp_path / "venv 环境"
+    run(find_python(version, tmp_path / "python"), "-m", "venv", venv)
+    pip = [venv / "bin" / "python", "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+    for name, source in {"wheel": next(tmp_path.glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}.items():
+        run(*pip, "install", "--constraint", ROOT / "constraints.txt", source, cwd=tmp_path)
+        with closing(Rig(tmp_path / name)) as rig:
+            program = venv / "bin" / "cc-langfuse"
+            check_watcher_and_page(program, rig)
+            check_demo(program, rig)
+            check_service(program, rig)
+        run(*pip, "uninstall", "--yes", "cc-langfuse")
+
+
+@contextmanager
+def serving(program, rig, *arguments):
+    """Runs a command that serves the page, and gives a client for it."""
+    output = rig.home / "output"
+    with output.open("w") as file:
+        process = subprocess.Popen([program, *arguments], env=rig.env, cwd=rig.home, stdout=file, stderr=file)
+    try:
+        link = wait_until(lambda: re.search(r"http://\S+token=([\w-]+)", rig.output), "the link to the page")
+        headers = {"Authorization": f"Bearer {link[1]}"}
+        with httpx.Client(base_url=f"http://{urlsplit(link[0]).netloc}", headers=headers, trust_env=False) as client:
+            yield client
+    finally:
+        process.terminate()
+        print(rig.output, file=sys.stderr)
+        assert process.wait(30) == 0
+
+
+def check_watcher_and_page(program, rig):
+    langfuse = rig.langfuse
+    with serving(program, rig) as page:
+        transcript = rig.transcript()
+        transcript.prompt("Clean up.")
+        transcript.bash("rm -rf /srv/data")
+        transcript.answer("Done.")
+        transcript.end_turn()
+        wait_until(lambda: langfuse.named("Claude Code - Turn 1") and langfuse.scores, "the turn and its finding")
+        assert langfuse.named("Claude Response")[0].cost
+        assert transcript.id in page.get("/api/sessions").text
+        static = ROOT / "cc_langfuse" / "web" / "static"
+        for file in filter(Path.is_file, static.rglob("*")):
+            assert page.get(file.relative_to(static).as_posix()).content == file.read_bytes(), file
+        assert "plotly" in page.get("/plotly.min.js").text
+
+
+def check_demo(program, rig):
+    with serving(program, rig, "demo", "--no-browser", "--speed", "inf") as page:
+        assert '"demo"' in page.get("/api/sessions").text
+
+
+def check_service(program, rig):
+    """PATH holds only a stand-in, so the machine's own service manager is never reached."""
+    systemctl = rig.home / "bin" / "systemctl"
+    systemctl.parent.mkdir()
+    systemctl.write_text("#!/bin/sh\n")
+    systemctl.chmod(0o755)
+    run(program, "service", "install", env=rig.env | {"PATH": str(systemctl.parent)}, cwd=rig.home)
+    unit = rig.home / ".config/systemd/user/cc-langfuse.service"
+    assert f'ExecStart="{program.parent}/python' in unit.read_text()
+    run("systemd-analyze", "--user", "verify", unit, env=rig.env | {"XDG_RUNTIME_DIR": str(rig.home)})

@@ -1,0 +1,81 @@
+"""An archive: one session as gzipped JSON Lines, after a line that names the format."""
+
+from __future__ import annotations
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from cc_langfuse.errors import UserError
+from cc_langfuse.model import stable_id
+from cc_langfuse.operate.private_files import replacing
+from cc_langfuse.settings import Settings
+from cc_langfuse.store.other_store import Entry
+
+SUFFIX = ".jsonl.gz"
+HEADER = b'{"format":"cc-langfuse archive","version":1}\n'
+# Higher levels take several times as long for a tenth less.
+COMPRESSION = 3
+
+_UNREADABLE = (EOFError, gzip.BadGzipFile, zlib.error)
+_decode = msgspec.json.Decoder(Entry, strict=False).decode
+
+
+def archive_folder(settings: Settings) -> Path:
+    return settings.state_dir / "langfuse_archive"
+
+
+def archive_path(settings: Settings, session_id: str, observation_ids: Iterable[str]) -> Path:
+    """The same text gets the same name, and text that a resumed session added gets another."""
+    return archive_folder(settings) / f"{_stem(session_id)}.{stable_id(' '.join(sorted(observation_ids)), 8)}{SUFFIX}"
+
+
+def archives_of(settings: Settings, session_id: str) -> list[Path]:
+    """With any draft that a crash left."""
+    folder, stem = archive_folder(settings), _stem(session_id)
+    return [*folder.glob(f"{stem}.*"), *folder.glob(f".{stem}.*")]
+
+
+def _stem(session_id: str) -> str:
+    # The id comes from a transcript, and could be any text.
+    return session_id if re.fullmatch(r"[a-z0-9-]{1,80}", session_id) else stable_id(session_id, 32)
+
+
+def write_archive(path: Path, entries: Iterable[Entry]) -> None:
+    with replacing(path) as file, gzip.GzipFile("", "wb", COMPRESSION, file) as packed:
+        packed.write(HEADER)
+        for entry in entries:
+            packed.write(msgspec.json.encode(entry) + b"\n")
+
+
+class Archive:
+    def __init__(self, path: Path) -> None:
+        self.damaged = False
+        self._file = gzip.GzipFile(path)
+        try:
+            header = self._file.readline(len(HEADER))
+        except _UNREADABLE:
+            header = b""
+        if header != HEADER:
+            self.close()
+            raise UserError(
+                f"{path} is neither a cc-langfuse store nor an archive that this version can read. "
+                "Name a langfuse_watcher.db, or what `prune` wrote. Transcripts are read with --transcript."
+            )
+
+    def close(self) -> None:
+        self._file.close()
+
+    def entries(self) -> Iterator[Entry]:
+        try:
+            for line in self._file:
+                try:
+                    yield _decode(line)
+                except ValueError:
+                    self.damaged = True
+        except _UNREADABLE:
+            self.damaged = True

@@ -1,0 +1,1 @@
+"""`doctor`: each module checks one thing, and says what it found and how to fix it."""

@@ -1,0 +1,107 @@
+"""The integrity of one transcript file, as the watcher's own decoder reads it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from cc_langfuse.errors import UserError
+from cc_langfuse.ingest.pieces import read_piece
+from cc_langfuse.insights.figures import duration, plural
+from cc_langfuse.operate.doctor.check import Check, ok, problem, some, warning
+from cc_langfuse.redaction import Redactor
+from cc_langfuse.transcripts import rows
+from cc_langfuse.transcripts.decoder import Decoder
+from cc_langfuse.transcripts.tail import Position
+
+
+class _Survey:
+    def __init__(self) -> None:
+        self.damaged_lines = self.unread_bytes = self.responses = self.tool_calls = 0
+        self.unknown_types: Counter[str] = Counter()
+        # The name of each tool, by the id of its call.
+        self.unanswered: dict[str, str] = {}
+        self.stray_results: list[str] = []
+        self.steps_back_ms: list[int] = []
+        self._called_ms: dict[str, int] = {}
+        self._latest_reply_ms = 0
+
+    def read(self, path: Path) -> None:
+        decoder, position = Decoder(Redactor(True)), Position()
+        while True:
+            piece = read_piece(decoder, str(path), position)
+            self.damaged_lines += piece.decoded.damaged_lines
+            self.unknown_types.update(piece.decoded.unknown_types)
+            for row in piece.decoded.rows:
+                if isinstance(row, rows.Reply):
+                    self._reply(row)
+                elif isinstance(row, rows.ToolResult):
+                    self._result(row)
+            position = piece.chunk.position
+            if piece.chunk.at_end:
+                self.unread_bytes = piece.chunk.size - position.offset
+                return
+
+    def _reply(self, row: rows.Reply) -> None:
+        # Other kinds of row are out of order in sound files too: a queued prompt keeps the time when it was typed.
+        self._note_order(self._latest_reply_ms, row.at_ms)
+        self._latest_reply_ms = row.at_ms or self._latest_reply_ms
+        self.responses += 1
+        self.tool_calls += len(row.tools)
+        for tool in row.tools:
+            self.unanswered[tool.id], self._called_ms[tool.id] = tool.name, row.at_ms
+
+    def _result(self, row: rows.ToolResult) -> None:
+        self.unanswered.pop(row.tool_use_id, None)
+        if row.tool_use_id in self._called_ms:
+            self._note_order(self._called_ms[row.tool_use_id], row.at_ms)
+        else:
+            self.stray_results.append(row.tool_use_id)
+
+    def _note_order(self, earlier_ms: int, at_ms: int) -> None:
+        if 0 < at_ms < earlier_ms:
+            self.steps_back_ms.append(earlier_ms - at_ms)
+
+
+def check_transcript(path: Path) -> Iterator[Check]:
+    if not path.is_file():
+        raise UserError(f"{path} is not a file. Name a transcript, such as ~/.claude/projects/*/SESSION.jsonl.")
+    found = _Survey()
+    found.read(path)
+    yield ok(f"{path}: {plural(found.responses, 'response row')}, {plural(found.tool_calls, 'tool call')}")
+    yield from list(_flaws(found)) or [
+        ok("Every line is whole and known, every call has its result, times are in order.")
+    ]
+
+
+def _flaws(found: _Survey) -> Iterator[Check]:
+    if found.damaged_lines:
+        yield problem(
+            f"{plural(found.damaged_lines, 'line')} cannot be read whole. The other rows are used.",
+            "If this is a copy, copy it again. A crash or a full disk leaves such lines in the original.",
+        )
+    if found.unread_bytes:
+        yield warning("The last line is unfinished.", "It is read once Claude Code has written the rest.")
+    if not found.responses:
+        yield warning("No model response is in it.", "Check that it is a Claude Code transcript.")
+    if found.unknown_types:
+        kinds = [f"{name or '(no type)'} ({count:,})" for name, count in found.unknown_types.most_common()]
+        yield warning(f"Unknown row types, passed over: {some(kinds, 20)}.", "A newer cc-langfuse may know them.")
+    if found.unanswered:
+        calls = [f"{name} {id}" for id, name in found.unanswered.items()]
+        yield warning(
+            f"{plural(len(calls), 'tool call')} without a result: {some(calls)}.",
+            "The tool is still running, or Claude Code was killed. `--once --finalize` sends such calls as unfinished.",
+        )
+    if found.stray_results:
+        yield warning(
+            f"{plural(len(found.stray_results), 'tool result')} without a call: {some(found.stray_results)}.",
+            "Lines before them are missing. If this is a copy, copy it again.",
+        )
+    if found.steps_back_ms:
+        yield warning(
+            f"Time runs backwards at {plural(len(found.steps_back_ms), 'row')}, "
+            f"by up to {duration(max(found.steps_back_ms))}. Durations there are unreliable.",
+            "Keep the machine's clock in step, with NTP.",
+        )

@@ -1,0 +1,121 @@
+"""How the watcher and delivery stand, from the store as it is. Nothing here touches the network."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from cc_langfuse import __version__
+from cc_langfuse.export.status import DeliveryStatus, SetAside, delivery_status
+from cc_langfuse.insights.figures import duration, plural
+from cc_langfuse.model import now_ms
+from cc_langfuse.settings import Settings
+from cc_langfuse.store import alerts, health
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.health import SessionProgress
+
+MOST_LISTED = 10
+
+
+class Status(Struct, frozen=True):
+    version: str
+    running: bool
+    pid: int | None
+    folders: tuple[Path, ...]
+    store: Path
+    store_bytes: int
+    # Empty when nothing is sent.
+    destination: str
+    backlog: int
+    unconfirmed: int
+    older_sessions: int
+    last_delivery_ms: int | None
+    # Whether nothing has been delivered since the last error.
+    failing: bool
+    last_error: str
+    last_error_ms: int | None
+    set_aside: list[SetAside]
+    alert_error: str
+    skipped_lines: int
+    unknown_rows: int
+    sessions: list[SessionProgress]
+
+
+def read_status(store: Store | None, settings: Settings, pid: int | None) -> Status:
+    sent = delivery_status(store, settings) if store else DeliveryStatus()
+    sessions = health.session_progress(store) if store else []
+    for session in sessions:
+        session.turn_count = sent.turn_counts.get(session.id, 0)
+    return Status(
+        version=__version__,
+        running=pid is not None,
+        pid=pid,
+        folders=(health.watched_paths(store) if store and pid else ()) or settings.watch_dirs,
+        store=settings.store_path,
+        store_bytes=health.size_on_disk(settings.store_path),
+        destination=sent.host,
+        backlog=sent.backlog,
+        unconfirmed=sent.unconfirmed,
+        older_sessions=sent.older_sessions,
+        last_delivery_ms=sent.last_delivery_ms,
+        failing=sent.failing,
+        last_error=sent.last_error,
+        last_error_ms=sent.last_error_ms,
+        set_aside=sent.set_aside,
+        alert_error=alerts.latest_error(store) if store else "",
+        skipped_lines=sum(session.skipped_lines for session in sessions),
+        unknown_rows=sum(session.unknown_rows for session in sessions),
+        sessions=sessions,
+    )
+
+
+def status_lines(status: Status, settings: Settings) -> Iterator[str]:
+    for label, text in _facts(status, settings):
+        yield f"{label:<15}{text}"
+    if status.sessions:
+        yield ""
+        yield f"{'session':<10}{'changed':>12}  {'activity':<9}{'offset':>13}{'turn_count':>12}  project"
+    for s in status.sessions[:MOST_LISTED]:
+        yield f"{s.id[:8]:<10}{ago(s.changed_ms):>12}  {s.activity:<9}{s.offset:>13,}{s.turn_count:>12,}  {s.project}"
+    if len(status.sessions) > MOST_LISTED:
+        yield f"and {len(status.sessions) - MOST_LISTED:,} more; --json lists them all"
+
+
+def _facts(status: Status, settings: Settings) -> Iterator[tuple[str, str]]:
+    yield "Watcher", f"running, PID {status.pid}" if status.running else "not running"
+    for index, folder in enumerate(status.folders):
+        yield "" if index else "Folders", f"{folder}{'' if folder.exists() else ' (does not exist)'}"
+    held = f"{size(status.store_bytes)}, {plural(len(status.sessions), 'session')}"
+    yield "Store", f"{status.store} ({held if status.store_bytes else 'not made yet'})"
+    if status.destination:
+        yield from _delivery_facts(status)
+    else:
+        yield "Destination", "nothing sent yet" if settings.trace else "none; `cc-langfuse init` connects Langfuse"
+    if status.alert_error:
+        yield "Latest alert", f"not delivered: {status.alert_error}"
+    yield "Skipped", f"{plural(status.skipped_lines, 'damaged line')}, {plural(status.unknown_rows, 'unknown row')}"
+
+
+def _delivery_facts(status: Status) -> Iterator[tuple[str, str]]:
+    yield "Destination", status.destination
+    unconfirmed = f", {status.unconfirmed:,} of them sent but unconfirmed" if status.unconfirmed else ""
+    yield "Backlog", plural(status.backlog, "span") + unconfirmed
+    if status.older_sessions:
+        yield "Not sent", f"{plural(status.older_sessions, 'older session')}; --since DATE|all adds them"
+    yield "Last delivery", ago(status.last_delivery_ms)
+    when = ago(status.last_error_ms) + ("" if status.failing else ", since recovered")
+    yield "Last error", f"{when}: {status.last_error}" if status.last_error else "none"
+    if status.set_aside:
+        yield "Set aside", f"{plural(len(status.set_aside), 'span')}; `cc-langfuse verify --repair` tries again"
+    for span in status.set_aside[:MOST_LISTED]:
+        yield "", f"{span.name} {span.span_id}: {span.reason}"
+
+
+def ago(at_ms: int | None) -> str:
+    return f"{duration(now_ms() - at_ms)} ago" if at_ms else "never"
+
+
+def size(count: int) -> str:
+    return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"

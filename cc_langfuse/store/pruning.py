@@ -1,0 +1,81 @@
+"""Removes the text of old sessions, or a whole session, and gives the space back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cc_langfuse.model import Launch, Session
+from cc_langfuse.store import findings, outbox, records
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.other_store import LAUNCH_COLUMNS, Entry
+
+HAS_TEXT = "(p.input != '' OR p.output != '' OR p.thinking != '')"
+ROWS_AT_ONCE = 500
+_OF_SESSION = "FROM turns t CROSS JOIN observations o ON o.turn_id = t.id"
+_WITHOUT_TEXT = "n, json_set(metadata, '$.archived', json('true')), calls, results, '', '', ''"
+_IN_LIST = "IN (SELECT value FROM json_each(?))"
+
+
+def old_sessions(store: Store, before_ms: int) -> list[Session]:
+    """Those that ended before then, have nothing open, and were not pruned as they now are."""
+    query = f"""
+        SELECT {records.SESSION_COLUMNS} FROM sessions s WHERE end_ms < ?
+        AND NOT EXISTS (SELECT 1 FROM pruned WHERE session_id = s.id AND revision = s.revision)
+        AND NOT EXISTS (SELECT 1 FROM files WHERE session_id = s.id AND (unsettled OR size < 0)) ORDER BY end_ms"""
+    return [records.session_from(row) for row in store.db.execute(query, (before_ms,))]
+
+
+def with_text(store: Store, session_id: str) -> dict[str, int]:
+    """The row number of each final observation that has text, by id."""
+    query = f"""
+        SELECT o.id, n {_OF_SESSION} JOIN payloads p USING (n) WHERE t.session_id = ? AND o.ready > 0 AND {HAS_TEXT}"""
+    return dict(store.db.execute(query, (session_id,)))
+
+
+def entries_of(store: Store, session: Session) -> Iterator[Entry]:
+    yield Entry(session.id, session)
+    for turn in records.turns_of(store, session.id):
+        yield Entry(session.id, turn=turn)
+    for row in store.db.execute(f"SELECT {LAUNCH_COLUMNS} FROM launches WHERE session_id = ?", (session.id,)):
+        yield Entry(session.id, launch=Launch(*row))
+    for observation in records.observations_of(store, session.id, payloads=True):
+        yield Entry(session.id, observation=observation)
+
+
+def remove_text(store: Store, session: Session, rows: list[int]) -> None:
+    """Takes no revision: the findings and totals of the session stand as they are. Call it inside a transaction."""
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        some = (records.as_json(rows[start : start + ROWS_AT_ONCE]),)
+        store.db.execute(f"UPDATE observations SET subject = '' WHERE n {_IN_LIST} AND kind != 'tool'", some)
+        # SQLite joins half-empty pages, and so frees them, only when it deletes.
+        for table, kept in (("observations", "*"), ("payloads", _WITHOUT_TEXT)):
+            left = store.db.execute(f"SELECT {kept} FROM {table} WHERE n {_IN_LIST}", some).fetchall()
+            store.db.execute(f"DELETE FROM {table} WHERE n {_IN_LIST}", some)
+            store.db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(left[0]))})", left)
+    store.db.execute("REPLACE INTO pruned VALUES (?, ?)", (session.id, session.revision))
+
+
+def delete_session(store: Store, session_id: str) -> None:
+    """Its `files` rows stay, without their state, so that the files are not taken for new ones."""
+    with store.transaction():
+        outbox.forget_session(store, session_id)
+        findings.forget_session(store, session_id)
+        given = (session_id,)
+        store.db.execute("DELETE FROM payloads WHERE n IN (SELECT n FROM observations WHERE session_id = ?)", given)
+        for table in ("observations", "turns", "launches", "runs", "alerts", "pruned"):
+            store.db.execute(f"DELETE FROM {table} WHERE session_id = ?", given)
+        store.db.execute("DELETE FROM sessions WHERE id = ?", given)
+        store.db.execute("UPDATE files SET state = x'', unsettled = 0 WHERE session_id = ?", given)
+        store.db.execute("INSERT OR IGNORE INTO forgotten VALUES (?)", given)
+        store.take_revisions()
+
+
+def is_mostly_free(store: Store) -> bool:
+    query = "SELECT freelist_count * 2 > page_count FROM pragma_freelist_count, pragma_page_count"
+    return bool(store.db.execute(query).fetchone()[0])
+
+
+def compact(store: Store) -> bool:
+    """Rewrites the file without its free space, where deleted text lingers. False if a reader keeps the log in use."""
+    store.db.execute("VACUUM")
+    return not store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]

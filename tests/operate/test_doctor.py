@@ -1,0 +1,123 @@
+import json
+import subprocess
+
+import pytest
+
+from cc_langfuse.operate.hook_settings import installed_commands
+from tests.operate.stores import busy_turn, days_ago, store_of, zero_pages
+
+
+def doctor(rig, *arguments, **env):
+    """What it found at each level, as one text. The exit status must say whether there is a problem."""
+    done = rig.run("doctor", "--json", *arguments, check=False, **env)
+    checks = [check for section in json.loads(done.stdout)["checks"].values() for check in section]
+    found = {
+        level: "\n".join(f"{check['text']} {check['fix']}" for check in checks if check["level"] == level)
+        for level in ("ok", "warning", "problem")
+    }
+    assert done.returncode == bool(found["problem"])
+    return found
+
+
+def test_a_sound_installation_passes_and_no_secret_is_shown(rig):
+    langfuse = rig.langfuse
+    rig.transcript().turn()
+    rig.watch("--no-web")
+    file = rig.home / "my.env"
+    file.write_text("CC_LANGFUSE_WEBHOOK_URL=http://127.0.0.1:9/made-up-hook\nCC_LANGFUSE_TAGS=team\n")
+    file.chmod(0o600)
+
+    said = rig.run("doctor", "--env-file", file, LANGFUSE_BASE_URL=langfuse.url.replace("//", "//me:made-up@")).stdout
+
+    for fact in ("CC_LANGFUSE_TAGS = team, from the file", "1 transcript file", "Project One", "version 4.60.0"):
+        assert fact in said
+    assert said.endswith("Problems: 0. Warnings: 0.\n")
+    for secret in (langfuse.public_key, langfuse.secret_key, "made-up"):
+        assert secret not in said
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        ({"LANGFUSE_SECRET_KEY": "sk-lf-wrong"}, "refused the keys"),
+        ({"LANGFUSE_SECRET_KEY": ""}, "without LANGFUSE_SECRET_KEY"),
+        ({"WATCH_DIRS": "absent"}, "absent is not a folder"),
+        ({"CC_LANGFUSE_PRICES": "absent.toml"}, "absent.toml"),
+        ({"CC_LANGFUSE_STATE_DIR": "/dev/null/state"}, "--state-dir"),
+    ],
+)
+def test_a_fault_is_a_problem(rig, env, message):
+    assert rig.langfuse
+    assert doctor(rig, **env)["problem"].count(message) == 1
+
+
+def test_an_old_server_and_a_corrupt_store_are_problems(rig):
+    rig.transcript().turn("needle")
+    rig.drain()
+    zero_pages(store_of(rig), b"needle")
+    rig.langfuse.version = "3.50.0"
+    problems = doctor(rig)["problem"]
+    assert "3.98.2 or later" in problems
+    assert "corrupt" in problems
+
+
+def test_what_is_likely_a_mistake_is_a_warning(rig):
+    rig.transcript().turn(model="house-model")
+    (rig.home / "my.env").write_text("LANGFUSE_SECRET_KEY=sk-lf-one\nCC_LANGFUSE_EXCLUDE_PROJECT=diary\n")
+    (rig.home / "my.env").chmod(0o644)
+    plugins = {"enabledPlugins": {"langfuse-observability@langfuse-observability": True}}
+    (rig.home / ".claude/settings.json").write_text(json.dumps(plugins))
+
+    found = doctor(rig, "--env-file", "my.env", LANGFUSE_SECRET_KEY="sk-lf-two")
+
+    assert found["problem"] == ""
+    for warning in (
+        "chmod 600",
+        "Did you mean CC_LANGFUSE_EXCLUDE_PROJECTS?",
+        "hides another value",
+        "house-model (1 call)",
+        "traced twice",
+        "Set TRACE_TO_LANGFUSE=true",
+        "not running",
+    ):
+        assert warning in found["warning"]
+
+
+def test_the_hook_is_followed_from_installation_to_firing(rig):
+    rig.run("hooks", "install")
+    assert "has not fired yet" in doctor(rig)["ok"]
+    transcript = rig.transcript(start=days_ago(-0.001))
+    transcript.turn()
+    assert "did not fire" in doctor(rig)["warning"]
+
+    outside = rig.home / "work-profile/projects/shop/other.jsonl"
+    outside.parent.mkdir(parents=True)
+    outside.touch()
+    command = installed_commands(rig.settings())["SessionStart"]
+    for id, path in ((transcript.id, transcript.path), ("other", outside)):
+        event = {"hook_event_name": "SessionStart", "session_id": id, "transcript_path": str(path)}
+        subprocess.run(command, shell=True, input=json.dumps(event), text=True, env=rig.env, check=True)
+
+    found = doctor(rig)
+    assert "The hook fires" in found["ok"]
+    assert f"1 transcript outside the watched folders: {outside}" in found["warning"]
+    assert "another folder" in doctor(rig, "--state-dir", "moved")["problem"]
+
+
+def test_a_transcript_is_checked_for_each_kind_of_flaw(rig):
+    transcript = busy_turn(rig.transcript(start=days_ago(1)))
+    sound = doctor(rig, "--transcript", transcript.path)
+    assert sound["warning"] == sound["problem"] == ""
+
+    transcript.write({"type": "hologram"})
+    transcript.append(b'{"type": "user", "mess\n')
+    transcript.result("toolu_stray", "ok")
+    transcript.wait(-600)
+    open_call = transcript.start_tool("Bash", {"command": "sleep 9"})
+    transcript.append(b'{"type": "assis')
+    found = doctor(rig, "--transcript", transcript.path)
+
+    assert "1 line cannot be read" in found["problem"]
+    for flaw in ("hologram (1)", f"without a result: Bash {open_call}", "toolu_stray", "backwards", "unfinished"):
+        assert flaw in found["warning"]
+    assert not rig.state.exists()

@@ -1,0 +1,46 @@
+"""The latest Claude Code from npm, against a scripted model. Opt-in: `tests/run --real-cli`."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+# Taken before a test replaces HOME: npm needs the user's own registry settings.
+NPM_ENVIRONMENT = dict(os.environ)
+LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+@pytest.fixture
+def claude(request, tmp_path_factory, worker_id):
+    if not request.config.getoption("--real-cli"):
+        pytest.skip("needs --real-cli")
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "claude-code"
+    program = folder / "node_modules/.bin/claude"
+    with FileLock(f"{folder}.lock"):
+        if not program.exists():
+            install = ["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "@anthropic-ai/claude-code"]
+            subprocess.run(install, env=NPM_ENVIRONMENT, check=True, timeout=600)
+    return program
+
+
+def isolation():
+    works = shutil.which("unshare") and subprocess.run([*LOOPBACK_ONLY, "true"], capture_output=True).returncode == 0
+    return LOOPBACK_ONLY if works else []
+
+
+@pytest.mark.parametrize("hooks", ["plain", "hooks"])
+def test_what_arrives_is_what_the_model_served(claude, scratch_home, hooks):
+    done = subprocess.run(
+        [*isolation(), sys.executable, "-m", "tests.real_cli.scenario", scratch_home, claude, hooks],
+        cwd=Path(__file__).parents[2],
+        env={"HOME": str(scratch_home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
