@@ -1,0 +1,90 @@
+"""One session as a single HTML file that works offline: the page's own code, with the data inside."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from base64 import b64encode
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+
+from cc_langfuse.insights.views.detail import detail_of
+from cc_langfuse.insights.views.feed import SessionFeed
+from cc_langfuse.insights.views.head import findings_of, head_of
+from cc_langfuse.insights.views.masking import if_needed, masked_again
+from cc_langfuse.redaction import Redactor
+from cc_langfuse.settings import Settings
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.records import find_session, observations_of
+
+STATIC = Path(__file__).with_name("static")
+STYLESHEETS = ("base.css", "session.css", "timeline.css")
+ENTRY = "standalone.js"
+_IMPORT = re.compile(r'^(import .* from )"(\.[^"]+)";$', re.MULTILINE)
+
+
+def render_html(store: Store, settings: Settings, session_id: str) -> str:
+    session = find_session(store, session_id)
+    redactor = if_needed(Redactor(settings.redact, settings.redact_patterns), session)
+    changes = list(SessionFeed(session, redactor).everything(store))
+    changes[0].session, changes[0].findings = head_of(session, redactor), findings_of(store, session.id, redactor)
+    # The file stands still, whatever the session was doing.
+    changes[0].session.activity = "ended"
+    details = [
+        msgspec.Raw(msgspec.json.encode(detail_of(masked_again(found, redactor))))
+        for found in observations_of(store, session.id, payloads=True)
+    ]
+    data = _inert({"changes": changes, "details": details})
+    style = "".join((STATIC / "css" / name).read_text(encoding="utf-8") for name in STYLESHEETS)
+    import_map, start = _inert({"imports": _modules()}), f'import "{ENTRY}";'
+    policy = (
+        f"default-src 'none'; script-src {_digest(import_map)} {_digest(start)} data:; style-src {_digest(style)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>cc-langfuse</title>
+<link rel="icon" href="{_data_url("image/svg+xml", (STATIC / "icon.svg").read_text(encoding="utf-8"))}">
+<style>{style}</style>
+<script type="importmap">{import_map}</script>
+<script type="application/json" id="session">{data}</script>
+<script type="module">{start}</script>
+</head>
+<body></body>
+</html>
+"""
+
+
+def _modules() -> dict[str, str]:
+    """The entry module and all that it imports. A data URL has no folder, so imports name them from the top."""
+    modules: dict[str, str] = {}
+    wanted = [ENTRY]
+
+    def from_the_top(found: re.Match[str]) -> str:
+        wanted.append(posixpath.normpath(posixpath.join(posixpath.dirname(name), found[2])))
+        return f'{found[1]}"{wanted[-1]}";'
+
+    while wanted:
+        if (name := wanted.pop()) not in modules:
+            source = _IMPORT.sub(from_the_top, (STATIC / "js" / name).read_text(encoding="utf-8"))
+            modules[name] = _data_url("text/javascript", source)
+    return modules
+
+
+def _inert(value: object) -> str:
+    """JSON that cannot end the script element it stands in."""
+    return msgspec.json.encode(value).decode().replace("<", "\\u003c")
+
+
+def _data_url(media_type: str, text: str) -> str:
+    return f"data:{media_type};charset=utf-8;base64,{b64encode(text.encode()).decode()}"
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"

@@ -1,0 +1,213 @@
+// The two charts that Plotly draws.
+
+import { h } from "../dom.js";
+import { t } from "../i18n/index.js";
+import { styled, theme } from "../theme.js";
+
+const HOUR_MS = 3_600_000;
+const MOST_TOOLS = 10;
+// Without the bar of buttons there is none that would send a chart to Plotly's cloud.
+const CONFIG = { displayModeBar: false, showSendToCloud: false, responsive: true, showTips: false };
+
+/** @import { UsageRow } from "../types.js" */
+
+/** @type {Promise<any> | undefined} */
+let plotly;
+
+export function loadPlotly() {
+  plotly ??= new Promise((resolve, reject) => {
+    const onload = () => resolve(Reflect.get(window, "Plotly"));
+    const onerror = () => {
+      plotly = undefined;
+      reject(new Error(t("Could not load this")));
+    };
+    document.head.append(h("script", { src: "/plotly.min.js", onload, onerror }));
+  });
+  return plotly;
+}
+
+/** @param {string} text Plotly reads a little HTML in labels, and templates in hover texts. */
+function plain(text) {
+  return text.replace(/[&<>%]/g, (letter) => `&#${letter.charCodeAt(0)};`);
+}
+
+/**
+ * @param {HTMLElement} body
+ * @param {() => { data: object[], layout: object }} figure Called again when the theme changes.
+ * @param {AbortSignal} signal
+ */
+async function plot(body, figure, signal) {
+  const Plotly = await loadPlotly();
+  if (signal.aborted) return;
+  const chart = h("div", "chart");
+  const draw = () => {
+    const { data, layout } = figure();
+    const font = { family: styled("sans"), size: 11, color: styled("muted") };
+    const hoverlabel = {
+      bgcolor: styled("surface"),
+      bordercolor: styled("line-strong"),
+      font: { ...font, size: 12, color: styled("text") },
+    };
+    return Plotly.react(
+      chart,
+      data,
+      { font, hoverlabel, paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)", ...layout },
+      CONFIG,
+    );
+  };
+  body.append(chart);
+  theme.addEventListener("change", draw, { signal });
+  signal.addEventListener("abort", () => Plotly.purge(chart));
+  await draw();
+}
+
+/**
+ * Every period from the first to the last, so that the cost line drops to zero where nothing ran.
+ * @param {UsageRow[]} rows
+ * @param {number} step
+ */
+function periodsOf(rows, step) {
+  // Keys are local times. Read as UTC they stay what they say, and an hour that the clocks repeat adds up.
+  const times = rows.map(({ key }) => Date.parse(`${key.length > 10 ? key.slice(0, 16) : `${key}T00:00`}Z`));
+  const all = [...new Set(times.flatMap((time) => [time - step, time, time + step]))]
+    .sort((a, b) => a - b)
+    .slice(1, -1);
+  /** @param {(row: UsageRow) => number | null} value */
+  const series = (value) => {
+    /** @type {Map<number, number | null>} */
+    const sums = new Map(all.map((time) => [time, 0]));
+    for (const [index, row] of rows.entries()) {
+      sums.set(times[index], value(row) === null ? null : (sums.get(times[index]) ?? 0) + (value(row) ?? 0));
+    }
+    return [...sums.values()];
+  };
+  const spare = Math.max(0.6, (14 - (all[all.length - 1] - all[0]) / step) / 2) * step;
+  const text = (/** @type {number} */ time) => new Date(time).toISOString().slice(0, 16);
+  return { x: all.map(text), range: [text(all[0] - spare), text(all[all.length - 1] + spare)], series };
+}
+
+/**
+ * @param {HTMLElement} body
+ * @param {UsageRow[]} rows
+ * @param {boolean} hourly
+ * @param {AbortSignal} signal
+ */
+export function drawUsage(body, rows, hourly, signal) {
+  const step = hourly ? HOUR_MS : 24 * HOUR_MS;
+  const { x, range, series } = periodsOf(rows, step);
+  const kinds = /** @type {const} */ ([
+    ["cache_read_tokens", t("Cache read"), "series-1"],
+    ["cache_write_tokens", t("Cache write"), "series-2"],
+    ["input_tokens", t("Input"), "series-3"],
+    ["output_tokens", t("Output"), "series-4"],
+  ]);
+  const figure = () => ({
+    data: [
+      ...kinds.map(([field, name, colour]) => {
+        const y = series((row) => row.usage[field]);
+        return {
+          type: "bar",
+          name,
+          x,
+          y,
+          width: 0.78 * step,
+          marker: { color: styled(colour), line: { width: 0 } },
+          hovertemplate: "%{y:,}",
+        };
+      }),
+      {
+        type: "scatter",
+        name: t("Cost"),
+        mode: x.length > 60 ? "lines" : "lines+markers",
+        x,
+        y: series((row) => row.usage.cost_usd),
+        yaxis: "y2",
+        line: { color: styled("text"), width: 1.5 },
+        marker: { size: 5 },
+        hovertemplate: "$%{y:,.2f}",
+      },
+    ],
+    layout: {
+      barmode: "stack",
+      hovermode: "x unified",
+      margin: { l: 44, r: 52, t: 8, b: 28 },
+      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+      xaxis: {
+        type: "date",
+        range,
+        showgrid: false,
+        tickformat: hourly ? "%m-%d %H:%M" : "%Y-%m-%d",
+        nticks: 10,
+        spikethickness: 1,
+      },
+      yaxis: {
+        gridcolor: styled("line"),
+        zerolinecolor: styled("line-strong"),
+        rangemode: "tozero",
+        fixedrange: true,
+        nticks: 5,
+      },
+      yaxis2: {
+        overlaying: "y",
+        side: "right",
+        showgrid: false,
+        zeroline: false,
+        rangemode: "tozero",
+        tickprefix: "$",
+        fixedrange: true,
+        tickmode: "auto",
+        nticks: 5,
+      },
+    },
+  });
+  return plot(body, figure, signal);
+}
+
+/**
+ * @param {HTMLElement} body
+ * @param {{ tool: string, hour: number, calls: number }[]} cells
+ * @param {AbortSignal} signal
+ */
+export function drawHeatmap(body, cells, signal) {
+  const hours = Array.from({ length: 24 }, (_, hour) => hour);
+  /** @type {Map<string, number[]>} */
+  const byTool = new Map(cells.map(({ tool }) => [tool, hours.map(() => 0)]));
+  for (const { tool, hour, calls } of cells) byTool.get(tool)?.splice(hour, 1, calls);
+  const total = (/** @type {number[]} */ calls) => calls.reduce((sum, n) => sum + n);
+  const rows = [...byTool].sort((a, b) => total(b[1]) - total(a[1])).slice(0, MOST_TOOLS);
+  const figure = () => ({
+    data: [
+      {
+        type: "heatmap",
+        x: hours,
+        // On a linear scale, one busy tool would leave all the others blank.
+        z: rows.map(([, calls]) => calls.map(Math.sqrt)),
+        zmin: 0,
+        customdata: rows.map(([, calls]) => calls),
+        colorscale: [
+          [0, styled("raised")],
+          [1, styled("accent")],
+        ],
+        showscale: false,
+        xgap: 3,
+        ygap: 3,
+        hovertemplate: "%{x}:00 · %{customdata:,}<extra></extra>",
+      },
+    ],
+    layout: {
+      margin: { l: 8, r: 0, t: 0, b: 24 },
+      xaxis: { dtick: 3, tick0: 0, ticksuffix: ":00", showgrid: false, zeroline: false, ticks: "", fixedrange: true },
+      yaxis: {
+        tickvals: rows.map((_, index) => index),
+        ticktext: rows.map(([tool]) => `${plain(tool.length > 22 ? `…${tool.slice(-21)}` : tool)}  `),
+        autorange: "reversed",
+        automargin: true,
+        showgrid: false,
+        zeroline: false,
+        ticks: "",
+        fixedrange: true,
+      },
+    },
+  });
+  return plot(body, figure, signal);
+}

@@ -1,0 +1,127 @@
+// Turns the layout's rows and lanes into pixels, leaving out the rows that are folded.
+
+import { indexAtOrBefore } from "../session/playhead.js";
+
+export const CARD_HEIGHT = 36;
+export const GAP = 16;
+/** From a card's left edge to the middle of its icon, through which edges run. */
+export const SPINE = 18;
+export const GUTTER = 96;
+const TURN_GAP = 10;
+const SLOT_GAP = 10;
+const LANE_GAP = 40;
+const MAIN = { width: 620, slots: 3 };
+const AGENT = { width: 330, slots: 2 };
+// What the first screen aims for.
+const ROWS_AT_FIRST = 30;
+
+/** @import { Fold, Place } from "../types.js" */
+/** @import { SessionModel } from "../session/model.js" */
+
+/** @param {number} lane */
+export function laneBox(lane) {
+  if (!lane) return { x: 0, w: MAIN.width };
+  return { x: MAIN.width + LANE_GAP + (lane - 1) * (AGENT.width + LANE_GAP), w: AGENT.width };
+}
+
+/** @param {Place} place */
+export function slotBox({ lane, slot }) {
+  const { width, slots } = lane ? AGENT : MAIN;
+  const pitch = (width + SLOT_GAP) / slots;
+  return { x: laneBox(lane).x + slot * pitch, w: pitch - SLOT_GAP };
+}
+
+export class Lines {
+  /** @type {(number | Fold)[]} A row, or a run that is folded into one line. */
+  shown = [];
+  /** @type {number[]} */
+  tops = [];
+  height = 0;
+  /** @type {Map<string, Fold>} A run stays as it was when folded, so that it swallows nothing new. */
+  closed = new Map();
+  #lineOfRow = new Int32Array(0);
+  #hidden = new Uint8Array(0);
+
+  /** @param {SessionModel} model */
+  constructor(model) {
+    this.model = model;
+  }
+
+  /** Folds the older turns, and long runs if much is left. What arrives later stays open, so nothing jumps. */
+  foldForFirstScreen() {
+    const folds = [...this.model.folds.values()].sort((a, b) => b.first - a.first);
+    const turns = folds.filter((fold) => fold.kind === "turn");
+    let rows = 0;
+    for (const turn of turns) {
+      if (rows >= ROWS_AT_FIRST) this.closed.set(turn.id, turn);
+      else rows += turn.last - turn.first + 2;
+    }
+    if (this.model.rows.length > 2 * ROWS_AT_FIRST) {
+      for (const fold of folds) if (fold.kind === "run") this.closed.set(fold.id, fold);
+    }
+  }
+
+  /** @param {Fold} fold */
+  toggle(fold) {
+    if (!this.closed.delete(fold.id)) this.closed.set(fold.id, fold);
+  }
+
+  /**
+   * Opens whatever hides a row, and says whether anything did.
+   * @param {number} row
+   */
+  reveal(row) {
+    if (!this.isHidden(row)) return false;
+    for (const fold of this.#closedNow()) if (fold.first <= row && row <= fold.last) this.closed.delete(fold.id);
+    return true;
+  }
+
+  measure() {
+    const { rows } = this.model;
+    const closedAt = new Map(this.#closedNow().map((fold) => [fold.first, fold]));
+    this.#lineOfRow = new Int32Array(rows.length);
+    this.#hidden = new Uint8Array(rows.length);
+    this.shown = [];
+    this.tops = [];
+    let y = 0;
+    for (let row = 0; row < rows.length; row++) {
+      const fold = closedAt.get(row);
+      if (fold?.kind !== "turn") {
+        if (rows[row]?.[0].kind === "turn" && !this.#hidden[row - 1]) y += TURN_GAP;
+        this.shown.push(fold ?? row);
+        this.tops.push(y);
+        y += CARD_HEIGHT + GAP;
+      }
+      const last = fold?.last ?? row;
+      this.#lineOfRow.fill(this.shown.length - 1, row, last + 1);
+      if (fold) this.#hidden.fill(1, row, last + 1);
+      row = last;
+    }
+    this.height = y;
+  }
+
+  /** @param {number} row */
+  isHidden(row) {
+    return this.#hidden[row] === 1;
+  }
+
+  /** @param {number} row The top of its line, or of the line that it is folded into. */
+  top(row) {
+    return this.tops[this.#lineOfRow[row]] ?? this.height;
+  }
+
+  /** @param {number} y */
+  lineAt(y) {
+    return indexAtOrBefore(this.tops, y);
+  }
+
+  /** @param {number} y */
+  rowAt(y) {
+    const line = this.shown[this.lineAt(y)] ?? 0;
+    return typeof line === "number" ? line : line.first;
+  }
+
+  #closedNow() {
+    return [...this.closed.values()].map((fold) => (fold.kind === "turn" && this.model.folds.get(fold.id)) || fold);
+  }
+}

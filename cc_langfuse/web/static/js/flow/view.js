@@ -1,0 +1,271 @@
+// The flow graph: what is folded, what is selected, and whether the camera follows the live edge.
+
+import { Stage } from "../canvas/stage.js";
+import { h, icon, iconButton } from "../dom.js";
+import { clock, dotted, duration } from "../format.js";
+import { t } from "../i18n/index.js";
+import { onKeys } from "../keys.js";
+import { lookOf, Tally, titleOf } from "../session/look.js";
+import { cellOf, drawCard, drawPending, drawRun } from "./cards.js";
+import { drawEdges } from "./edges.js";
+import { CARD_HEIGHT, GAP, GUTTER, Lines, laneBox } from "./lines.js";
+
+const ANIMATION_MS = 60;
+const EDGE_ROOM = 30;
+
+/** @import { Box, Painter } from "../canvas/paint.js" */
+/** @import { Target } from "../canvas/stage.js" */
+/** @import { Fold, SessionContext, Step } from "../types.js" */
+
+export class FlowView {
+  /** @type {Step | undefined} */
+  selected;
+  /** @type {Set<Step>} */
+  causes = new Set();
+  /** How far down the main thread has come. */
+  spineEnd = 0;
+  #following = true;
+  #fresh = true;
+  #aimed = false;
+  #timer = 0;
+  /** The lowest row that has begun. */
+  #edgeRow = 0;
+  /** @type {Map<string, Tally> | null} */
+  #tallies = null;
+  /** @type {Map<Fold, Map<number, Map<string, number>>>} */
+  #contents = new Map();
+
+  /** @param {SessionContext} session */
+  constructor(session) {
+    this.session = session;
+    this.model = session.model;
+    this.playhead = session.playhead;
+    this.lines = new Lines(this.model);
+    this.stage = new Stage(this, t("Flow graph. Press j and k to go through its nodes."), session.signal);
+    this.followButton = h(
+      "button",
+      { class: "follow", hidden: true, onclick: () => this.follow() },
+      icon("follow"),
+      t("Follow"),
+    );
+    this.stage.tools.append(
+      iconButton("unfold", t("Unfold all"), () => this.#refold(() => this.lines.closed.clear())),
+      iconButton("fold", t("Fold all"), () => this.#refold(() => (this.lines.closed = new Map(this.model.folds)))),
+    );
+    this.element = this.stage.element;
+    this.element.append(this.followButton);
+  }
+
+  /** @param {AbortSignal} signal Aborts when another view takes its place. */
+  enter(signal) {
+    this.stage.takeKeys(signal);
+    onKeys({ j: () => this.#walk(1), k: () => this.#walk(-1), Enter: () => this.#toggleSelectedTurn() }, signal);
+  }
+
+  update() {
+    if (this.#fresh) this.lines.foldForFirstScreen();
+    this.#fresh = false;
+    this.#tallies = null;
+    this.#contents.clear();
+    const begun = (/** @type {Step} */ step) => this.playhead.hasBegun(step);
+    this.#edgeRow = Math.max(
+      0,
+      this.model.rows.findLastIndex((row) => row?.some(begun)),
+    );
+    this.selected = this.model.steps.get(this.session.selection());
+    this.causes = this.selected?.place ? this.model.causesOf(this.selected) : new Set();
+    this.#refold(() => !this.playhead.live && this.#following && this.lines.reveal(this.#edgeRow));
+    if (this.#following) this.#aim();
+  }
+
+  showSelection() {
+    const place = this.selected?.place;
+    if (!place) return;
+    this.moved();
+    this.#refold(() => this.lines.reveal(place.row));
+    if (this.#aimed) this.stage.show(cellOf(this, place));
+  }
+
+  follow() {
+    this.#following = this.followButton.hidden = true;
+    this.update();
+  }
+
+  /** @param {Step} turn With its subagents, if it is of the main thread. */
+  tallyOf(turn) {
+    if (!this.#tallies) {
+      const tallies = (this.#tallies = new Map());
+      for (const step of this.model.ordered) {
+        if (!this.playhead.hasBegun(step)) break;
+        const root = this.model.threads.has(step.turn) ? this.model.rootOf(step)?.id : undefined;
+        for (const id of root && root !== step.turn ? [step.turn, root] : [step.turn]) {
+          if (!tallies.has(id)) tallies.set(id, new Tally());
+          tallies.get(id).add(step, this.playhead.at);
+        }
+      }
+    }
+    return this.#tallies.get(turn.id) ?? new Tally();
+  }
+
+  /** @param {Fold} fold How often each tool occurs in it, by lane. */
+  contentsOf(fold) {
+    let lanes = this.#contents.get(fold);
+    if (!lanes) {
+      this.#contents.set(fold, (lanes = new Map()));
+      for (const step of this.model.rows.slice(fold.first, fold.last + 1).flat()) {
+        if (!this.playhead.hasBegun(step)) continue;
+        const tools = lanes.get(this.model.laneOf(step)) ?? new Map();
+        lanes.set(this.model.laneOf(step), tools.set(titleOf(step), (tools.get(titleOf(step)) ?? 0) + 1));
+      }
+    }
+    return lanes;
+  }
+
+  /** @returns {Box} */
+  bounds(lanes = this.model.lanes) {
+    const { x, w } = laneBox(lanes - 1);
+    return {
+      x: -GUTTER,
+      y: -GAP,
+      w: GUTTER + x + w + 10,
+      h: this.lines.height + GAP + (this.#pending() ? CARD_HEIGHT : 0),
+    };
+  }
+
+  /**
+   * @param {Painter} painter
+   * @param {Box} view
+   * @param {Target[]} targets
+   */
+  draw(painter, view, targets) {
+    const { lines, model, playhead } = this;
+    const shown = lines.shown.slice(lines.lineAt(view.y - GAP), lines.lineAt(view.y + view.h + GAP) + 1);
+    const visible = shown
+      .flatMap((line) => (typeof line === "number" && model.rows[line]) || [])
+      .filter((step) => playhead.hasBegun(step));
+    const pending = this.#pending();
+    const lastMain = model.rows.findLastIndex(
+      (row, n) => n <= this.#edgeRow && row?.some((step) => !step.place?.lane && playhead.hasBegun(step)),
+    );
+    this.spineEnd = pending ? lines.height : lines.top(Math.max(0, lastMain)) + CARD_HEIGHT / 2;
+    drawEdges(painter, this, view, visible);
+    for (const step of visible) {
+      if (!step.place) continue;
+      const box = drawCard(painter, this, step, step.place);
+      targets.push({ box, tip: dotted(titleOf(step), step.label), act: () => this.session.select(step.id) });
+      if (!step.place.lane && !step.place.slot) this.#drawMargin(painter, step, box, targets);
+    }
+    for (const fold of shown.filter((line) => typeof line !== "number")) {
+      for (const box of drawRun(painter, this, fold))
+        targets.push({ box, tip: t("Unfold"), act: () => this.#toggle(fold) });
+    }
+    if (pending) drawPending(painter, lines.height, pending);
+    clearTimeout(this.#timer);
+    if (playhead.live && model.active) this.#timer = setTimeout(() => this.stage.repaint(), ANIMATION_MS);
+  }
+
+  /** @param {(box: Box, colour: string) => void} mark */
+  sketch(mark) {
+    for (const line of this.lines.shown) {
+      for (const step of (typeof line === "number" && this.model.rows[line]) || []) {
+        if (!step.place || !this.playhead.hasBegun(step)) continue;
+        const cell = cellOf(this, step.place);
+        const heading = step.kind === "turn" || step.kind === "agent";
+        const colour = step.kind === "text" ? "edge" : lookOf(step, this.playhead.stateOf(step)).colour;
+        mark({ ...cell, w: heading ? cell.w : Math.min(cell.w - 20, 300) }, colour);
+      }
+    }
+  }
+
+  moved() {
+    this.#following = this.followButton.hidden = false;
+  }
+
+  resized() {
+    const first = !this.#aimed;
+    this.#aimed = true;
+    if (this.#following || first) this.#aim(true);
+    if (this.selected?.place) this.stage.show(cellOf(this, this.selected.place));
+  }
+
+  clickedNothing() {
+    this.session.select("");
+  }
+
+  /** Puts the live edge at the bottom, with the lanes that are in use there. */
+  #aim(atOnce = false) {
+    if (!this.#aimed) return;
+    const { lines, model, stage } = this;
+    const bottom = lines.top(this.#edgeRow) + (this.#pending() ? 2 : 1) * (CARD_HEIGHT + GAP) + EDGE_ROOM;
+    const near = lines.shown.slice(lines.lineAt(bottom - 1.2 * stage.height), lines.lineAt(bottom) + 1);
+    const steps = near.flatMap((line) => (typeof line === "number" && model.rows[line]) || []);
+    const lanes = Math.max(0, ...steps.map((step) => (this.playhead.hasBegun(step) ? model.laneOf(step) : 0))) + 1;
+    // Room for one subagent is kept from the start, so that the first does not shift the picture.
+    const { x, zoom } = stage.fitted(this.bounds(Math.max(lanes, model.active || model.lanes > 1 ? 2 : 1)));
+    stage.glide({ x, zoom, y: Math.max(-1.5 * GAP, bottom - stage.height / zoom) }, atOnce);
+  }
+
+  /** What the main thread is doing while it has no node to show for it. */
+  #pending() {
+    const { head, rows, ordered } = this.model;
+    if (!head || !this.playhead.live || !this.model.active) return null;
+    if (head.activity === "waiting") return { icon: "notice", colour: "warning", text: t("Waiting for approval") };
+    const main = rows.findLast((row) => row?.some((step) => !step.place?.lane)) ?? [];
+    if (main.some((step) => step.kind === "tool" && step.state === "running")) return null;
+    const since = head.running_tool ? head.running_since_ms : (ordered.at(-1)?.end ?? Date.now());
+    const text = dotted(head.running_tool || t("Working"), duration(Math.max(1000, Date.now() - since)));
+    return { icon: head.running_tool ? "tool" : "thought", colour: "muted", text };
+  }
+
+  /**
+   * The time at the left of a row, and the handle of a fold that starts there.
+   * @param {Painter} painter
+   * @param {Step} step
+   * @param {Box} card
+   * @param {Target[]} targets
+   */
+  #drawMargin(painter, step, card, targets) {
+    const middle = card.y + CARD_HEIGHT / 2;
+    if (step.kind !== "session") painter.text(clock(step.start), -34, middle, "small", "faint", "right");
+    const fold = this.model.folds.get(step.id) ?? this.model.folds.get(`run-${step.place?.row}`);
+    if (!fold) return;
+    const closed = this.lines.closed.has(fold.id);
+    painter.icon(fold.kind === "run" ? "fold" : closed ? "right" : "down", -16, middle, "muted");
+    const box = { x: -30, y: card.y, w: 28, h: CARD_HEIGHT };
+    targets.push({ box, tip: closed ? t("Unfold") : t("Fold"), act: () => this.#toggle(fold) });
+  }
+
+  /** @param {Fold} fold */
+  #toggle(fold) {
+    this.moved();
+    this.#refold(() => this.lines.toggle(fold));
+  }
+
+  #toggleSelectedTurn() {
+    const fold = this.model.folds.get(this.selected?.id ?? "");
+    if (fold) this.#toggle(fold);
+  }
+
+  /** @param {() => unknown} change The top row in view stays where it is. */
+  #refold(change) {
+    const { lines, stage } = this;
+    const anchor = lines.rowAt(stage.camera.y);
+    const before = lines.shown.length ? lines.top(anchor) : 0;
+    change();
+    lines.measure();
+    const shift = lines.top(anchor) - before;
+    if (shift) stage.glide({ y: stage.camera.y + shift }, true);
+    if (this.#following) this.#aim();
+    stage.changed();
+  }
+
+  /** @param {1 | -1} direction */
+  #walk(direction) {
+    const steps = this.lines.shown.flatMap((line) => (typeof line === "number" && this.model.rows[line]) || []);
+    const begun = steps.filter((step) => this.playhead.hasBegun(step));
+    const top = this.lines.rowAt(this.stage.camera.y + CARD_HEIGHT);
+    const index = this.selected ? begun.indexOf(this.selected) : -1;
+    const next = index >= 0 ? begun[index + direction] : begun.find((step) => (step.place?.row ?? 0) >= top);
+    if (next) this.session.select(next.id);
+  }
+}

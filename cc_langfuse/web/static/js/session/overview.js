@@ -1,0 +1,117 @@
+// A session at a glance: its totals, its findings, and each turn with its trace in Langfuse.
+
+import { h, icon } from "../dom.js";
+import { findingChip, findingFacts } from "../findings.js";
+import { clock, dotted, duration, money, whole } from "../format.js";
+import { t } from "../i18n/index.js";
+import { lookOf, resultOf, Tally, titleOf } from "./look.js";
+
+const MOST_TURNS = 300;
+
+/** @import { Finding, SessionContext, Step, TurnDelivery } from "../types.js" */
+
+/** @param {TurnDelivery} delivery */
+export function traceLink({ state, url }) {
+  const [tone, text] = {
+    local: ["", t("Not sent")],
+    waiting: ["running", t("Waiting to be sent")],
+    streaming: ["running", t("Streaming")],
+    delivered: ["good", t("Delivered")],
+    set_aside: ["error", t("Refused")],
+  }[state];
+  if (!/^https?:\/\//.test(url)) return state !== "local" && h("span", `chip ${tone}`, text);
+  const link = {
+    class: `chip ${tone}`,
+    href: url,
+    target: "_blank",
+    rel: "noreferrer",
+    title: t("Open the trace in Langfuse"),
+  };
+  return h("a", link, text, icon("external"));
+}
+
+/**
+ * @param {SessionContext} session
+ * @param {Finding} finding
+ */
+export function findingItem(session, finding) {
+  return h(
+    "button",
+    {
+      class: "item finding",
+      onclick: () => session.select(finding.observation_id || finding.evidence[0] || session.selection()),
+    },
+    h("span", "line", findingChip(finding.kind), h("small", {}, findingFacts(finding))),
+    finding.subject && h("code", {}, finding.subject),
+  );
+}
+
+/**
+ * @param {SessionContext} session
+ * @param {Step} step
+ */
+export function stepItem(session, step) {
+  const look = lookOf(step, step.state);
+  const outcome = step.kind === "turn" ? duration(step.end - step.start) : resultOf(step);
+  return h(
+    "button",
+    { class: "item step", onclick: () => session.select(step.id) },
+    h("span", { class: "badge", "--tone": `var(--${look.colour})` }, icon(look.icon)),
+    h(
+      "span",
+      "name",
+      h("span", {}, step.label || titleOf(step)),
+      h("small", {}, dotted(titleOf(step), clock(step.start), outcome)),
+    ),
+  );
+}
+
+/**
+ * @param {SessionContext} session
+ * @param {Record<string, TurnDelivery>} deliveries
+ */
+export function overview(session, deliveries) {
+  const { model, source } = session;
+  const tally = new Tally();
+  for (const step of model.ordered) tally.add(step, Infinity);
+  const turns = model.ordered.filter((step) => step.kind === "turn");
+  const facts = [
+    [t("Cost"), money(tally.cost, tally.unpriced)],
+    [t("Calls"), whole(tally.calls)],
+    [t("Errors"), whole(tally.errors)],
+    [t("Subagents"), whole(model.threads.size)],
+    [t("Branch"), model.head?.branch],
+    [t("Session"), model.head?.id.slice(0, 8)],
+  ];
+  return [
+    h(
+      "dl",
+      "facts",
+      facts.map(([name, value]) => value && h("div", { title: value }, h("dt", {}, name), h("dd", {}, value))),
+    ),
+    source.save &&
+      h(
+        "div",
+        "group",
+        h("button", { onclick: () => source.save?.("page.html") }, icon("download"), t("Save as HTML")),
+        h("button", { onclick: () => source.save?.("graph.json") }, icon("download"), t("Graph as JSON")),
+      ),
+    h(
+      "section",
+      {},
+      h("h3", {}, t("Findings")),
+      model.findings.toReversed().map((finding) => findingItem(session, finding)),
+      !model.findings.length && h("p", "muted", t("Nothing stands out.")),
+    ),
+    h(
+      "section",
+      {},
+      h("h3", {}, turns.length > MOST_TURNS ? t("The latest {n} turns", { n: MOST_TURNS }) : t("Turns")),
+      turns
+        .slice(-MOST_TURNS)
+        .map((turn) =>
+          h("div", "turn-item", stepItem(session, turn), deliveries[turn.id] && traceLink(deliveries[turn.id])),
+        ),
+    ),
+  ];
+}

@@ -1,0 +1,154 @@
+// One session: its three views, the panel beside them and the replay bar under them.
+
+import { emptyState, fill, h, icon } from "../dom.js";
+import { SessionFiles } from "../files/session.js";
+import { FlowView } from "../flow/view.js";
+import { whole } from "../format.js";
+import { t } from "../i18n/index.js";
+import { onKeys } from "../keys.js";
+import { amendRoute, currentRoute } from "../route.js";
+import { TimelineView } from "../timeline/view.js";
+import { Header } from "./header.js";
+import { Inspector, OVERVIEW } from "./inspector.js";
+import { SessionModel } from "./model.js";
+import { Playhead } from "./playhead.js";
+import { ReplayBar } from "./replay-bar.js";
+
+/** @type {Record<string, new (session: SessionScreen) => SessionView>} */
+const VIEWS = { flow: FlowView, timeline: TimelineView, files: SessionFiles };
+
+/** @import { SessionSource, SessionView } from "../types.js" */
+
+export class SessionScreen {
+  #selected = "";
+  #viewName = "";
+  /** @type {Map<string, SessionView>} Each is kept, with its scroll and its folds. */
+  #views = new Map();
+  #viewLife = new AbortController();
+  #addressTimer = 0;
+
+  /**
+   * @param {string} id
+   * @param {SessionSource} source
+   * @param {AbortSignal} signal
+   */
+  constructor(id, source, signal) {
+    this.id = id;
+    this.source = source;
+    this.signal = signal;
+    this.model = new SessionModel();
+    this.playhead = new Playhead(this.model);
+    this.header = new Header(this);
+    this.inspector = new Inspector(this);
+    this.replayBar = new ReplayBar(this, () => this.#goLive());
+    this.body = h("div", "view");
+    this.element = h(
+      "div",
+      "session",
+      this.header.element,
+      h("div", "work", this.body, this.inspector.element),
+      this.replayBar.element,
+    );
+
+    this.model.addEventListener("change", () => this.#update());
+    this.model.addEventListener("progress", () => this.#showProgress());
+    this.playhead.addEventListener("move", () => this.#playheadMoved());
+    signal.addEventListener("abort", () => {
+      this.playhead.playing = false;
+      clearTimeout(this.#addressTimer);
+      this.#viewLife.abort();
+    });
+    const tabs = Object.keys(VIEWS).map((name, index) => [index + 1, () => this.header.tabs[name].click()]);
+    onKeys(
+      {
+        ...Object.fromEntries(tabs),
+        Escape: () => this.select(""),
+        i: () => this.select(this.#selected === OVERVIEW ? "" : OVERVIEW),
+        e: () => this.#nextError(),
+        l: () => this.#goLive(),
+      },
+      signal,
+    );
+    this.navigate();
+    source.follow((changes) => this.model.apply(changes), signal);
+  }
+
+  selection() {
+    return this.#selected;
+  }
+
+  /** @param {string} id A step, a file or command, the overview, or nothing. */
+  select(id) {
+    this.#selected = id;
+    amendRoute({ node: id });
+    this.#update();
+    this.#views.get(this.#viewName)?.showSelection();
+  }
+
+  navigate() {
+    const { path, query } = currentRoute();
+    this.#viewName = Object.hasOwn(VIEWS, path[2]) ? path[2] : "flow";
+    this.#selected = query.get("node") ?? "";
+    if (!this.playhead.playing) this.playhead.at = Number(query.get("at")) || Infinity;
+    fill(this.body);
+    this.#update();
+  }
+
+  #update() {
+    const { model } = this;
+    this.header.update(this.#viewName);
+    if (model.gone) {
+      fill(
+        this.body,
+        emptyState(
+          t("No such session"),
+          t("It may have been forgotten, or not be read yet."),
+          h("a", { href: "#/" }, icon("back"), t("Sessions")),
+        ),
+      );
+    }
+    if (!model.loaded || model.gone || model.remaining) return;
+    const view = this.#views.get(this.#viewName) ?? new VIEWS[this.#viewName](this);
+    const entering = view.element.parentNode !== this.body;
+    if (entering) {
+      this.#viewLife.abort();
+      this.#viewLife = new AbortController();
+      this.#views.set(this.#viewName, view);
+      fill(this.body, view.element);
+      view.enter(this.#viewLife.signal);
+    }
+    this.inspector.update();
+    this.replayBar.update();
+    view.update();
+    if (entering) view.showSelection();
+  }
+
+  #showProgress() {
+    this.header.update(this.#viewName);
+    if (!this.model.loaded)
+      fill(this.body, emptyState(t("Loading…"), t("{n} steps to go", { n: whole(this.model.remaining) })));
+  }
+
+  #playheadMoved() {
+    this.#update();
+    // Browsers limit how often the address may change.
+    clearTimeout(this.#addressTimer);
+    this.#addressTimer = setTimeout(
+      () => amendRoute({ at: this.playhead.live ? "" : String(Math.ceil(this.playhead.at)) }),
+      200,
+    );
+  }
+
+  #goLive() {
+    this.playhead.seek(Infinity);
+    this.#views.get(this.#viewName)?.follow();
+  }
+
+  #nextError() {
+    const errors = this.model.ordered.filter(
+      (step) => step.state === "error" && step.kind !== "turn" && this.playhead.hasBegun(step),
+    );
+    const next = errors[(errors.findIndex((step) => step.id === this.#selected) + 1) % errors.length];
+    if (next) this.select(next.id);
+  }
+}

@@ -1,0 +1,68 @@
+// An observation's texts, as elements.
+
+import { fill, h } from "../dom.js";
+import { t } from "../i18n/index.js";
+
+// More elements than this would make the page slow, so the rest of a diff goes uncoloured.
+const MOST_DIFF_LINES = 3000;
+const PROSE = ["prompt", "answer", "thinking", "text", "summary"];
+
+/** @import { Section } from "../types.js" */
+
+/** @param {Section} section */
+export function sectionName({ role, name }) {
+  const names = {
+    prompt: t("Prompt"),
+    answer: t("Answer"),
+    thinking: t("Thinking"),
+    text: t("Text"),
+    diff: t("Diff"),
+    output: t("Output"),
+    summary: t("Summary"),
+    input: t("New input"),
+  };
+  return role === "argument" ? (name ?? "") : names[role];
+}
+
+/**
+ * @param {Section["role"]} role
+ * @param {string} text
+ */
+function content(role, text) {
+  if (role !== "diff") return [text];
+  const lines = text.split("\n");
+  const classes = new Map([
+    ["+", "added"],
+    ["-", "removed"],
+    ["@", "hunk"],
+  ]);
+  const coloured = lines
+    .slice(0, MOST_DIFF_LINES)
+    .map((line) => h("span", classes.get(line[0]) ?? "", line === "@" ? "⋯" : line));
+  return [...coloured, lines.slice(MOST_DIFF_LINES).join("\n")];
+}
+
+/**
+ * @param {Section} section
+ * @param {{ past: number, open: boolean, toggled: (open: boolean) => void, whole: () => Promise<string> }} fold
+ */
+export function foldedText(section, { past, open, toggled, whole }) {
+  const text = h(PROSE.includes(section.role) ? "p" : "pre", `text ${section.role}`);
+  const long = section.cut || section.text.length > past;
+  const button = h("button", "quiet more");
+
+  /** @param {boolean} all */
+  async function show(all) {
+    if (!text.firstChild || !all) fill(text, content(section.role, section.text.slice(0, past) + (long ? "…" : "")));
+    button.textContent = all ? t("Show less") : t("Show all");
+    button.ariaExpanded = String(all);
+    button.onclick = () => {
+      toggled(!all);
+      show(!all);
+    };
+    if (all) fill(text, content(section.role, section.cut ? await whole() : section.text));
+  }
+
+  show(open && long);
+  return h("div", "folded", text, long && button);
+}

@@ -1,0 +1,53 @@
+// One line of the list of sessions.
+
+import { h, icon } from "../dom.js";
+import { activityBadge, findingChip, WASTEFUL } from "../findings.js";
+import { ago, costOf, dateTime, dotted, duration, tokens, whole } from "../format.js";
+import { counted, t } from "../i18n/index.js";
+
+export function headingRow() {
+  return h(
+    "div",
+    "row heading",
+    [t("State"), t("Session"), t("Findings")].map((name) => h("span", {}, name)),
+    [t("Prompts"), t("Calls"), t("Tokens"), t("Cost"), t("Length")].map((name) => h("span", "number", name)),
+    h("span", "number sent", "Langfuse"),
+    h("span", "number", t("Last active")),
+  );
+}
+
+/**
+ * @param {import("../types.js").SessionRow} row
+ * @param {number | null} sent The turns that Langfuse has; null if nothing is sent.
+ */
+export function sessionRow(row, sent) {
+  const findings = Object.entries(row.findings).sort(
+    ([a], [b]) => Number(WASTEFUL.includes(b)) - Number(WASTEFUL.includes(a)),
+  );
+  const failed = row.failed_calls > 0 && h("small", "error", t("{n} failed", { n: whole(row.failed_calls) }));
+  return [
+    activityBadge(row.activity),
+    h(
+      "span",
+      "name",
+      h("strong", {}, row.title || t("Untitled session")),
+      h("small", {}, dotted(row.project, row.branch, row.id.slice(0, 8))),
+    ),
+    h(
+      "span",
+      "chips",
+      findings.map(([kind, count]) => findingChip(kind, count)),
+    ),
+    h("span", "number", whole(row.prompts)),
+    h("span", "number", whole(row.tool_calls), failed),
+    h("span", "number", tokens(row.usage.total_tokens)),
+    h("span", "number strong", costOf(row.usage)),
+    h("span", "number", duration(row.end_ms - row.start_ms)),
+    h(
+      "span",
+      "number sent",
+      sent ? h("span", "good", icon("check"), counted(sent, "{n} turn", "{n} turns")) : h("small", {}, t("Not sent")),
+    ),
+    h("span", { class: "number muted", title: dateTime(row.end_ms) }, row.end_ms > 0 && ago(row.end_ms)),
+  ];
+}

@@ -1,0 +1,169 @@
+// The list of sessions, with search and filters.
+
+import { follow } from "../api.js";
+import { delivery } from "../delivery.js";
+import { arrange, emptyState, fill, h, icon, picker } from "../dom.js";
+import { ACTIVITIES, WASTEFUL } from "../findings.js";
+import { whole } from "../format.js";
+import { t } from "../i18n/index.js";
+import { onKeys } from "../keys.js";
+import { amendRoute, currentRoute, href } from "../route.js";
+import { headingRow, sessionRow } from "./row.js";
+
+const PAGE = 100;
+const CLOCK_MS = 30_000;
+
+/** @import { SessionRow } from "../types.js" */
+
+/** @type {[string, string, (row: SessionRow) => boolean][]} */
+const STATES = [
+  ["", t("All"), () => true],
+  ["working", ACTIVITIES.working, (row) => row.activity === "working"],
+  ["waiting", ACTIVITIES.waiting, (row) => row.activity === "waiting"],
+  ["broken", ACTIVITIES.broken, (row) => row.activity === "broken"],
+  ["idle", ACTIVITIES.idle, (row) => row.activity === "idle"],
+  ["flagged", t("Flagged"), (row) => WASTEFUL.some((kind) => row.findings[kind])],
+];
+
+/** @type {Record<string, (row: SessionRow) => number>} The highest comes first. */
+const ORDERS = {
+  // Those at work stay put, where the time of their last row would make them swap places.
+  "": (row) => (row.activity === "working" || row.activity === "waiting" ? 2 * row.start_ms : row.end_ms),
+  cost: (row) => row.usage.cost_usd ?? 0,
+  length: (row) => row.end_ms - row.start_ms,
+};
+
+/**
+ * @param {AbortSignal} signal
+ * @returns {import("../types.js").Screen}
+ */
+export function sessionsScreen(signal) {
+  /** @type {Map<string, SessionRow>} */
+  const sessions = new Map();
+  /** @type {Map<string, { element: HTMLElement, drawn: string }>} */
+  const rows = new Map();
+  let room = PAGE;
+  let loaded = false;
+  const chosen = (/** @type {string} */ name) => currentRoute().query.get(name) ?? "";
+  const choose = (/** @type {string} */ name) => (/** @type {string} */ value) => {
+    amendRoute({ [name]: value });
+    room = PAGE;
+    draw();
+  };
+
+  const label = t("Search titles, projects and branches");
+  const search = h("input", { type: "search", placeholder: label, "aria-label": label, value: chosen("q") });
+  search.oninput = () => choose("q")(search.value);
+  search.onkeydown = ({ key }) => (key === "Enter" || key === "ArrowDown") && move(1) && false;
+  const states = STATES.map(([state]) => h("button", { onclick: () => choose("state")(state) }));
+  const projects = h("span", "group");
+  const orders = [
+    ["", t("Latest first")],
+    ["cost", t("Costliest first")],
+    ["length", t("Longest first")],
+  ];
+  const body = h("div", "rows");
+  const foot = h("div", "foot");
+
+  function matching() {
+    const words = chosen("q").toLowerCase().split(/\s+/);
+    const project = chosen("project");
+    return [...sessions.values()].filter((row) => {
+      const text = `${row.title} ${row.project} ${row.branch} ${row.host} ${row.id}`.toLowerCase();
+      return (!project || row.project === project) && words.every((word) => text.includes(word));
+    });
+  }
+
+  function drawProjects() {
+    const names = [...new Set([...sessions.values()].map((row) => row.project))].filter(Boolean).sort();
+    const project = chosen("project");
+    if (projects.dataset.drawn === JSON.stringify([names, project])) return;
+    projects.dataset.drawn = JSON.stringify([names, project]);
+    fill(
+      projects,
+      project && h("a", { class: "button", href: href(["project", project]) }, icon("graph"), t("Project graph")),
+      picker(
+        t("Project"),
+        [["", t("All projects")], ...names.map((name) => /** @type {[string, string]} */ ([name, name]))],
+        project,
+        choose("project"),
+      ),
+    );
+  }
+
+  /** @param {SessionRow} row Its element is kept, so that the focus is. */
+  function elementOf(row) {
+    const sent = delivery.status?.host ? (delivery.status.turn_counts[row.id] ?? 0) : null;
+    const drawn = JSON.stringify([row, sent, Math.floor(Date.now() / CLOCK_MS)]);
+    const known = rows.get(row.id) ?? {
+      element: h("a", { class: "row", href: href(["session", row.id, "flow"]) }),
+      drawn: "",
+    };
+    if (known.drawn !== drawn) fill(known.element, sessionRow(row, sent));
+    rows.set(row.id, { ...known, drawn });
+    return known.element;
+  }
+
+  function draw() {
+    if (!loaded) return;
+    const found = matching();
+    const [state, , wanted] = STATES.find(([name]) => name === chosen("state")) ?? STATES[0];
+    STATES.forEach(([name, text, test], index) => {
+      fill(states[index], text, h("b", {}, whole(found.filter(test).length)));
+      states[index].ariaPressed = String(name === state);
+    });
+    drawProjects();
+    const rank = ORDERS[Object.hasOwn(ORDERS, chosen("order")) ? chosen("order") : ""];
+    const listed = found.filter(wanted).sort((a, b) => rank(b) - rank(a));
+    arrange(body, listed.slice(0, room).map(elementOf));
+    body.parentElement?.classList.toggle("sending", Boolean(delivery.status?.host));
+    const more = () => {
+      room += 2 * PAGE;
+      draw();
+    };
+    fill(
+      foot,
+      listed.length > room &&
+        h("button", { onclick: more }, t("Show more ({n} left)", { n: whole(listed.length - room) })),
+      !sessions.size &&
+        emptyState(
+          t("No sessions yet"),
+          t("Start Claude Code and it will appear here. To see a sample:"),
+          h("code", {}, "cc-langfuse demo"),
+        ),
+      sessions.size > 0 &&
+        !listed.length &&
+        emptyState(t("No session matches"), t("Try other words, or clear the filters.")),
+    );
+  }
+
+  /** @param {1 | -1} direction */
+  function move(direction) {
+    const elements = [...body.querySelectorAll("a")];
+    elements[Math.max(0, elements.findIndex((row) => row.matches(":focus")) + direction)]?.focus();
+    return true;
+  }
+
+  /** @param {{ reset: boolean, sessions: SessionRow[] }} changes */
+  function receive(changes) {
+    if (changes.reset) sessions.clear();
+    for (const row of changes.sessions) sessions.set(row.id, row);
+    loaded = true;
+    draw();
+  }
+
+  document.title = `${t("Sessions")} · cc-langfuse`;
+  follow("stream", receive, signal);
+  delivery.addEventListener("change", draw, { signal });
+  onKeys({ "/": () => search.focus(), j: () => move(1), k: () => move(-1) }, signal);
+  const filters = h(
+    "div",
+    "filters",
+    h("label", "search", icon("search"), search),
+    h("div", "segmented", states),
+    h("span", "grow"),
+    projects,
+    picker(t("Order"), /** @type {[string, string][]} */ (orders), chosen("order"), choose("order")),
+  );
+  return { element: h("div", "page", filters, h("div", "card session-list", headingRow(), body, foot)) };
+}
