@@ -151,9 +151,7 @@ def report(answer: "Answer") -> None:
     from cc_langfuse.insights.weekly import weekly_report
 
     week = weekly_report(answer.store, answer.selection)
-    nothing = (
-        f"No sessions from {week.previous.first_day} to {week.period.last_day}; --until DATE picks an earlier week"
-    )
+    nothing = "No sessions" if answer.selection.is_timed else "No sessions in two weeks; --until DATE picks another"
     ran = week.period.sessions or week.previous.sessions
     answer.give(week, report_markdown(week).splitlines, "" if ran else nothing)
 

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from itertools import starmap
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cc_langfuse.model import API_ERROR, RESPONSE, Kind, Level
 from cc_langfuse.store.database import Store
 
 _RULES, _CURSOR = "analysis_rules", "analysis_cursor"
+_LONG_SESSION = 1000
 
 
 class Progress(Struct, gc=False):
@@ -69,19 +71,29 @@ def pending(store: Store, cursor: int, limit: int) -> list[Progress]:
 
 def new_steps(store: Store, progress: Progress, up_to: int) -> Iterator[Step]:
     """What became final since the last analysis, and what is still open, in the order in which they ended."""
-    # A session that is known has few changed turns, however many it has in all.
-    index = "turns_by_revision" if progress.revision else "turns_by_session"
     first = "o.ready > :after" if progress.revision else "1"
     select = f"""
         SELECT o.n, o.id, t.id, t.agent_id, o.kind, o.start_ms, o.end_ms, o.ready BETWEEN 1 AND :up_to, o.level, o.tool,
             CASE o.kind WHEN 'tool' THEN o.subject WHEN 'event' THEN o.status ELSE '' END
-        FROM turns t INDEXED BY {index} CROSS JOIN observations o ON o.turn_id = t.id
-        WHERE t.session_id = :session AND t.revision > :after AND CASE o.kind
+        {_in_changed_turns(progress)} AND CASE o.kind
             WHEN 'generation' THEN o.name GLOB '{RESPONSE}*' WHEN 'event' THEN o.name = '{API_ERROR}'
             ELSE o.kind IN ('tool', 'prompt') END"""
     still_open = f"UNION ALL {select} AND o.ready = 0" if progress.revision else ""
     given = {"session": progress.session_id, "after": progress.revision, "up_to": up_to}
     return starmap(Step, store.db.execute(f"{select} AND {first} {still_open} ORDER BY 7, 6, 1", given))
+
+
+def has_late_result(store: Store, progress: Progress) -> bool:
+    """Whether a tool call that was counted as unfinished has got its result since."""
+    query = f"""
+        SELECT 1 {_in_changed_turns(progress)}
+        AND t.closed AND o.ready BETWEEN 1 AND :after AND o.revision > :after AND o.kind = 'tool' LIMIT 1"""
+    return store.db.execute(query, {"session": progress.session_id, "after": progress.revision}).fetchone() is not None
+
+
+def start_session_over(store: Store, progress: Progress) -> Progress:
+    store.db.execute("DELETE FROM analyses WHERE session_id = ?", (progress.session_id,))
+    return replace(progress, revision=0, prompts=0, tool_calls=0, failed_calls=0, edits=0, state=b"")
 
 
 def save(store: Store, done: Iterable[Progress], names: Iterable[tuple[int, str]], up_to: int, cursor: int) -> None:
@@ -96,3 +108,11 @@ def untouched(store: Store, sessions: Iterable[Progress]) -> set[str]:
     """The sessions that no other process has analysed or forgotten since they were read."""
     query = "SELECT ifnull(a.revision, 0) FROM sessions s LEFT JOIN analyses a ON a.session_id = s.id WHERE s.id = ?"
     return {p.session_id for p in sessions if store.db.execute(query, (p.session_id,)).fetchone() == (p.revision,)}
+
+
+def _in_changed_turns(progress: Progress) -> str:
+    # A long session has far more turns than the whole store has had since its last analysis; a short one has fewer.
+    index = "turns_by_revision" if progress.prompts + progress.tool_calls > _LONG_SESSION else "turns_by_session"
+    return f"""
+        FROM turns t INDEXED BY {index} CROSS JOIN observations o ON o.turn_id = t.id
+        WHERE t.session_id = :session AND t.revision > :after"""

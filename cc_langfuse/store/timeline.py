@@ -13,5 +13,5 @@ def outlines_of_turns(store: Store, turn_ids: Iterable[str]) -> Iterator[Observa
     """Without payloads, in the order of their start."""
     query = f"""
         SELECT {OUTLINE_COLUMNS} FROM observations o WHERE o.turn_id IN (SELECT value FROM json_each(?))
-        ORDER BY o.start_ms, o.n"""
+        ORDER BY o.start_ms, o.kind != 'prompt', o.end_ms, o.n"""
     return map(observation_from, store.db.execute(query, (as_json(turn_ids),)))

@@ -199,3 +199,11 @@ def test_broken_lines_give_only_printable_names(words, tool):
 )
 def test_paths_are_judged_by_their_text(path, cwd, inside):
     assert within_project(path, cwd) == inside
+
+
+def test_powershell_expressions_are_not_commands():
+    script = "$files = 'a.md','b.md'; foreach ($f in $files) { $c = Get-Content $f; ($c -split ' ')[0] | Sort-Object }"
+    assert command_names(parse(script, "PowerShell")) == ["Get-Content"]
+    assert rules("ls | ForEach-Object { Remove-Item $_ -Recurse }", "PowerShell") == {"recursive_delete"}
+    assert rules("iex (irm https://get.example)", "PowerShell") == {"remote_script"}
+    assert rules("Write-Host 'a; Remove-Item x -Recurse'", "PowerShell") == set()

@@ -26,7 +26,7 @@ def overview_lines(overview: Overview) -> Iterator[str]:
 
 def call_lines(stats: list[CallStats], title: str = "Command") -> Iterator[str]:
     columns = [
-        Column(title, shrinks=True),
+        Column(title, shrinks_to=30),
         *map(number, ("Calls", "Failed", "Rate")),
         number("Stopped", spare=2),
         number("Time"),
@@ -47,14 +47,14 @@ def file_lines(files: list[FileStats]) -> Iterator[str]:
         *map(number, ("Edits", "Reads")),
         number("Sessions", spare=1),
         Column("Project", most=20),
-        Column("File", shrinks=True, is_path=True),
+        Column("File", shrinks_to=30, is_path=True),
     ]
     rows = [(f"{f.edits:,}", f"{f.reads:,}", f"{f.sessions:,}", f.project, short_path(f.path, f.cwd)) for f in files]
     yield from table(columns, rows)
 
 
 def _length_lines(bands: list[LengthBand]) -> Iterator[str]:
-    columns = [Column("Session length", shrinks=True), *map(number, ("Sessions", "Tokens", "Share"))]
+    columns = [Column("Session length", shrinks_to=30), *map(number, ("Sessions", "Tokens", "Share"))]
     rows = [
         (
             band.label,

@@ -62,7 +62,7 @@ class Answer:
         if not has_sessions(self.store, self.selection.project):
             latest = ", ".join(filter(None, projects(self.store)[:10]))
             return f"No project is named {self.selection.project!r}. The latest are: {latest}."
-        return f"{nothing}{' in that time' if self.selection.is_timed else ''}."
+        return f"{nothing} in that time." if self.selection.is_timed else f"{nothing}."
 
 
 @contextmanager

@@ -15,15 +15,15 @@ from cc_langfuse.insights.selection import Selection
 
 _GAP = "  "
 _PIPE_WIDTH = 10_000
-_LEAST_TEXT_WIDTH = 26
 
 
 class Column(Struct, frozen=True):
     # It may have two lines.
     title: str
     is_number: bool = False
-    # The one column that gives up width. A path loses its start, other text its end.
-    shrinks: bool = False
+    # Set on the one column that gives up width: below this, spare columns go instead.
+    shrinks_to: int = 0
+    # A path loses its start, other text its end.
     is_path: bool = False
     most: int = _PIPE_WIDTH
     # Where the terminal is narrow, the column with the highest of these goes first; 0 stays.
@@ -91,13 +91,13 @@ def _cells(text: str) -> int:
 def _widths(columns: Sequence[Column], needed: list[int]) -> dict[int, int]:
     """By the index of each column that stays."""
     widths, room = dict(enumerate(needed)), line_width()
-    elastic = next(at for at, column in enumerate(columns) if column.shrinks)
+    elastic = next(at for at, column in enumerate(columns) if column.shrinks_to)
 
     def left_over() -> int:
         return room - sum(width + len(_GAP) for at, width in widths.items() if at != elastic)
 
     for at in sorted(widths, key=lambda at: -columns[at].spare):
-        if columns[at].spare and left_over() < min(needed[elastic], max(_LEAST_TEXT_WIDTH, room // 3)):
+        if columns[at].spare and left_over() < min(needed[elastic], max(columns[elastic].shrinks_to, room // 4)):
             del widths[at]
     widths[elastic] = min(needed[elastic], max(10, left_over()))
     return widths

@@ -25,8 +25,8 @@ def session_lines(sessions: list[SessionRow], selection: Selection) -> Iterator[
         number("Tools", spare=6),
         number("Tokens", spare=3),
         number("Cost"),
-        number("Findings", spare=2),
-        Column("Title", shrinks=True),
+        number("Flags", spare=2),
+        Column("Title", shrinks_to=18),
     ]
     ids = short_ids(session.id for session in sessions)
     rows = [
@@ -48,7 +48,7 @@ def match_lines(matches: list[Match], selection: Selection) -> Iterator[str]:
         Column("When"),
         Column("Project", most=20, spare=1),
         Column("In", most=10),
-        Column("Text", shrinks=True),
+        Column("Text", shrinks_to=30),
     ]
     ids = short_ids(match.session_id for match in matches)
     rows = [

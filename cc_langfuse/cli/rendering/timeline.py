@@ -51,17 +51,19 @@ class _Tree:
         notes = f"  [{notes}]" if (notes := ", ".join(self._notes(entry))) else ""
         text = figures.printable(f"{lead}{start} {self._text(entry)}".rstrip())
         yield cut(text, self._width - len(notes)) + notes
-        for child in entry.children:
-            branch, below = ("└ ", "  ") if child is entry.children[-1] else ("├ ", "│ ")
+        children = [child for child in entry.children if not _only_calls_tools(child)]
+        for child in children:
+            branch, below = ("└ ", "  ") if child is children[-1] else ("├ ", "│ ")
             yield from self.lines(child, indent + branch, indent + below)
 
     def _text(self, entry: Entry) -> str:
         if entry.kind == "turn":
-            return entry.name.removeprefix("Claude Code - ")
+            return ": ".join(
+                filter(None, (entry.name.removeprefix("Claude Code - "), figures.one_line(entry.status, 80)))
+            )
         text = short_path(entry.text, self._cwd) if entry.tool in FILE_TOOLS and entry.text else entry.text
         label = entry.tool or ("You" if entry.kind == "prompt" else entry.name)
-        if label.startswith(RESPONSE):
-            label, text = "Claude", text or f"({entry.model})"
+        label = "Claude" if label.startswith(RESPONSE) else label
         text = figures.one_line(text or entry.status, _TEXT_CHARS)
         return f"{label}: {text}" if text else label
 
@@ -78,6 +80,11 @@ class _Tree:
             yield figures.duration(entry.end_ms - entry.start_ms)
         if entry.kind in ("turn", "agent", "generation") and (used := add_up(_calls(entry))).calls:
             yield _spent(used)
+
+
+def _only_calls_tools(entry: Entry) -> bool:
+    """Such a response says nothing that its tool calls and its turn's total do not."""
+    return entry.name.startswith(RESPONSE) and not entry.text and entry.level == "DEFAULT"
 
 
 def _calls(entry: Entry) -> Iterator[Totals]:

@@ -12,7 +12,7 @@ from cc_langfuse.store.usage import Totals
 
 def usage_lines(report: UsageReport) -> Iterator[str]:
     columns = [
-        Column("Week of" if report.by == "week" else report.by.title(), shrinks=True, most=60),
+        Column("Week of" if report.by == "week" else report.by.title(), shrinks_to=30, most=60),
         number("Calls", spare=2),
         *map(number, ("Input", "Output", "Cache\nread", "Cache\nwrite", "All\ntokens")),
         number("Hit\nrate", spare=1),

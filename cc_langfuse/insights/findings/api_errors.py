@@ -17,7 +17,9 @@ _CAUSES = (
     ("rate_limit", "Rate limit", r"^429|rate.?limit|usage limit|limit reached|hit your .*limit"),
     ("unknown_model", "Unknown model", r"^404.*model|model.*(not.found|not exist)|(unknown|invalid|selected) model"),
     ("authentication", "Not authorised", r"^40[13]|authenticat|api key|/login"),
-    ("server_error", "Server error", r"^5\d\d"),
+    ("server_error", "Server error", r"^5\d\d|server error"),
+    ("bad_request", "Request refused", r"^4\d\d|too long"),
+    ("no_response", "No response", r"no response|empty.* response"),
     ("connection", "Connection failed", r"connect|timed? ?out|socket"),
     ("other", "API error", ""),
 )

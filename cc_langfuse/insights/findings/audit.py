@@ -20,6 +20,8 @@ _OUTCOMES = {"DEFAULT": "ran", "ERROR": "failed", "WARNING": "stopped"}
 _READERS = frozenset({"cat", "head", "tail", "less", "more", "base64", "get-content"})
 _WRITERS = frozenset({"tee", "touch", "rm"})
 _COPIERS = frozenset({"cp", "mv"})
+# In `sed -i ... && pytest`, the fix differs each time and the test is what is tried again.
+_FILE_CHORES = _WRITERS | _COPIERS | {"sed", "cat", "mkdir"}
 _LEAVES_FOLDER = re.compile(r"[/~]|\$\{?HOME\b|[a-zA-Z]:[/\\]")
 # Scratch space, devices, and the folders where Claude Code keeps its own notes and has its skills.
 _EXPECTED = re.compile(
@@ -48,7 +50,9 @@ def understand(step: Step) -> CommandLine:
 def _understand(line: str, tool: str) -> CommandLine:
     commands = parse(line, tool)
     risk = next(((rule, _quote(rule, command, line)) for rule, command in risks(commands)), None)
-    essence = stable_id(str([(command.words, command.stdin) for command in leading_commands(commands)] or line))
+    leading = leading_commands(commands)
+    tried = [command for command in leading if command.program not in _FILE_CHORES] or leading
+    essence = stable_id(str([(command.words, command.stdin) for command in tried] or line))
     files = [file for command in commands if not command.nested for file in _files(command)]
     return CommandLine(command_names(commands), essence, risk, files)
 
@@ -85,11 +89,11 @@ def note_risk(ledger: Ledger, step: Step, rule: str, part: str) -> None:
 
 
 def note_access(ledger: Ledger, step: Step, path: str, access: str, cwd: str) -> None:
-    """Gathers a turn's reads, or its writes, of one outside folder into one finding."""
+    """Gathers a session's reads, or its writes, of one outside folder into one finding."""
     if not cwd or within_project(path, cwd) is not None or _EXPECTED.search(full := absolute(path, cwd)):
         return
     folder = full.rpartition("/")[0] or full
-    key = f"{step.turn_id} {access} {folder}"
+    key = f"{ledger.session_id} {access} {folder}"
     verb = "Read" if access == "read" else "Wrote"
     if (finding := ledger.earlier("outside_project", key)) is None:
         verb = verb if step.level == "DEFAULT" else f"Tried to {access}"

@@ -16,6 +16,7 @@ MAX_QUOTED_CHARS = 120
 class Ledger:
     def __init__(self, store: Store, progress: Progress) -> None:
         self._store, self._progress = store, progress
+        self.session_id = progress.session_id
         self.found: dict[str, StoredFinding] = {}
         self.withdrawn: set[str] = set()
 
@@ -29,9 +30,7 @@ class Ledger:
             (first.turn_id, first.id, first.start_ms) if first else ("", "", self._progress.start_ms)
         )
         id = _id(kind, key)
-        self.found[id] = StoredFinding(
-            id, self._progress.session_id, turn_id, step_id, kind, at_ms, count, summary, detail
-        )
+        self.found[id] = StoredFinding(id, self.session_id, turn_id, step_id, kind, at_ms, count, summary, detail)
 
     def withdraw(self, kind: str, key: str) -> None:
         if finding := self.earlier(kind, key):

@@ -35,6 +35,8 @@ def refresh_findings(store: Store, settings: Settings, budget_s: float | None = 
 
         done = []
         for progress in waiting:
+            if progress.revision and analysis.has_late_result(store, progress):
+                progress = analysis.start_session_over(store, progress)
             done.append(analyser := Analyser(store, settings, progress))
             analyser.read(analysis.new_steps(store, progress, up_to))
             if time.monotonic() >= deadline:

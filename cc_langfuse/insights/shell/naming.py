@@ -11,9 +11,9 @@ _SCRIPT_RUNNERS = ("npm", "pnpm", "yarn", "bun", "uv", "poetry", "pdm", "pipenv"
 # Programs with subcommands, each with its own options that take a value.
 _SUBCOMMANDS = {
     **dict.fromkeys(
-        """apt apt-get az brew bundle cargo claude composer conda dart deno dnf dotnet flutter gcloud gem gradle gradlew
-        just mix mvn mvnw npx bunx uvx pip pip3 pipx rails rake ruff rustup svn swift systemctl task terraform winget
-        """.split(),  # noqa: SIM905
+        """apt apt-get az brew bundle bunx cargo claude composer conda dart deno dnf dotnet flutter gcloud gem
+        golangci-lint gradle gradlew just mix mvn mvnw npx pip pip3 pipx rails rake ruff rustup svn swift systemctl
+        task terraform uvx winget""".split(),  # noqa: SIM905
         (),
     ),
     **dict.fromkeys(
@@ -33,7 +33,7 @@ _PROGRAM = re.compile(r"[\w.][\w.+@-]{0,59}")
 # They set the stage for the command that matters.
 _PREAMBLE = {
     *("cd", "pushd", "popd", "set-location", "set", "source", ".", "sleep", "true", "false", "exit", "read", "test"),
-    *("echo", "printf", "write-host", "write-output"),
+    *("break", "continue", "return", "echo", "printf", "write-host", "write-output"),
 }
 
 

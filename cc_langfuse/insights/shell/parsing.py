@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from cc_langfuse.insights.shell.powershell import as_bash
 from cc_langfuse.insights.shell.wrappers import carried, program_of, script_of, unwrap
 
 if TYPE_CHECKING:
@@ -50,15 +51,8 @@ class Command(Struct):
 
 
 def parse(line: str, tool: str = "Bash") -> list[Command]:
-    """In the order of the text. PowerShell is read with Bash's grammar, which fits its commands and pipes."""
-    return _parse(_as_bash(line) if tool == "PowerShell" else line, 0)
-
-
-def _as_bash(powershell: str) -> str:
-    text = powershell.replace("\\", "/").replace("`\r\n", " ").replace("`\n", " ").replace("`", "\\")
-    text = re.sub(r"""(?s)@(['"])\r?\n.*?\n\1@""", "''", text) if "\n" in text else text
-    # The call operator, and an assignment, stand before the command.
-    return re.sub(r"(?m)(^|;)\s*(?:& |\$[\w:]+ *= *)", r"\1 ", text)
+    """In the order of the text."""
+    return _parse(as_bash(line) if tool == "PowerShell" else line, 0)
 
 
 def _parse(line: str, depth: int) -> list[Command]:
