@@ -111,7 +111,7 @@ class Watcher:
             self._on_page(link)
 
     def _follow(self, reader: Reader, upkeep: Upkeep, events: FileEvents, workers: Workers) -> None:
-        poll, poll_at, problem = Poll(reader, self._settings), 0.0, ""
+        poll, poll_at, revision, problem = Poll(reader, self._settings), 0.0, 0, ""
         while not self._stopping:
             if workers.found_corrupt:
                 raise workers.found_corrupt
@@ -119,7 +119,7 @@ class Watcher:
                 if time.monotonic() >= poll_at:
                     poll.look(has_events=events.working)
                     poll_at = time.monotonic() + self._settings.poll_s
-                if reader.step():
+                if reader.step() and revision != (revision := reader.context.store.revision):
                     workers.wake()
                     upkeep.note_change()
                 self._report_progress(reader)

@@ -21,6 +21,8 @@ from cc_langfuse.turns.closing import Mode
 
 log = logging.getLogger(__name__)
 OPT_OUT_CACHED_S = 5.0
+# A large one-off import logs the rest only when debugging.
+LISTED_DISCOVERIES = 100
 
 
 class Tally(Struct):
@@ -59,6 +61,7 @@ class Context:
         self.prices = self._load_prices()
         # By the monotonic clock, which neither jumps nor counts the time that a laptop sleeps.
         self._grew_at: dict[str, float] = {}
+        self._discovered = 0
         self._opt_outs: dict[str, tuple[float, bool]] = {}
 
     def reload_prices(self) -> bool:
@@ -75,6 +78,11 @@ class Context:
 
     def _load_prices(self) -> PriceList:
         return PriceList(self.settings.prices, required="prices" in self.settings.origins)
+
+    def note_discovery(self, path: str) -> None:
+        self._discovered += 1
+        listed = self.mode == "watch" or self._discovered <= LISTED_DISCOVERIES
+        log.log(logging.INFO if listed else logging.DEBUG, "discovered new transcript %s", path)
 
     def note_growth(self, path: str) -> None:
         if path in self._grew_at:

@@ -66,5 +66,18 @@ def identify(decoder: Decoder, path: str, *, wait_for_reply: bool) -> str:
         start = piece.chunk.position
 
 
+def is_something_else(decoder: Decoder, path: str) -> bool:
+    """Whether the file has lines, and none of them is a row that we know."""
+    start, odd_lines = Position(), 0
+    while True:
+        piece = read_piece(decoder, path, start)
+        if piece.decoded.known_rows:
+            return False
+        odd_lines += piece.decoded.damaged_lines + len(piece.decoded.unknown_types)
+        if piece.chunk.at_end:
+            return odd_lines > 0
+        start = piece.chunk.position
+
+
 def _plain(name: str) -> str:
     return name if _is_plain(name) else stable_id(ascii(name), 32)

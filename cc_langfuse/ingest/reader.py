@@ -6,11 +6,12 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from cc_langfuse.ingest.backlog import Backlog, Work
 from cc_langfuse.ingest.context import Context
 from cc_langfuse.ingest.hook_events import absorb_hook_events
-from cc_langfuse.ingest.pieces import Piece, identify, position_of, read_piece
+from cc_langfuse.ingest.pieces import Piece, identify, is_something_else, position_of, read_piece
 from cc_langfuse.ingest.settle import Settling
 from cc_langfuse.ingest.sources import Sources
 from cc_langfuse.ingest.visit import Visit
@@ -21,7 +22,7 @@ from cc_langfuse.store.costs import reprice
 from cc_langfuse.store.database import Store, StoreError
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.layout import Stamp
-from cc_langfuse.turns.closing import BRIEF_S, MINUTES_S, Mode
+from cc_langfuse.turns.closing import BRIEF_S, Mode
 
 log = logging.getLogger(__name__)
 # One transaction's worth. Live rows and the sender wait for no more than this.
@@ -32,6 +33,8 @@ BULK_SLICE_BYTES = 8 << 20
 FILE_BYTES = 16 << 10
 # More files than this at once are history being copied in.
 MOST_LIVE_FILES = 200
+# The longer an open session has been quiet, the more rarely it is looked at.
+LONGEST_WAIT_S = 20.0
 
 Slice = list[tuple[Work, list[tuple[str, Piece]]]]
 
@@ -111,6 +114,7 @@ class Reader:
         """Reads all that is there now. `carry_on` is asked between slices."""
         self.scan()
         self._due = dict.fromkeys(self._due, 0.0)
+        self._check_named()
         last_look = math.inf
         while carry_on():
             if self.step():
@@ -125,6 +129,13 @@ class Reader:
         """Stores rows that come from no file."""
         self.sessions.add(session_id)
         self._commit([(Work(session_id, {path: None}), [(path, piece)])])
+
+    def _check_named(self) -> None:
+        for path in self.sources.named:
+            with suppress(OSError):
+                if is_something_else(self.context.decoder, path):
+                    fix = "Name a transcript, or the json output of `claude -p`, saved as UTF-8."
+                    self.tally.report(f"content of {path}", f"{path} holds no rows of Claude Code. {fix}")
 
     def _queue_due(self) -> None:
         now = time.monotonic()
@@ -252,4 +263,4 @@ class Reader:
             return 1.02 - quiet_s % 1
         if self.context.mode != "watch":
             return math.inf
-        return self.context.settings.poll_s * (1 if quiet_s < MINUTES_S else 10)
+        return max(self.context.settings.poll_s, min(quiet_s / 30, LONGEST_WAIT_S))

@@ -58,6 +58,7 @@ class Settling:
     def _read_the_rest(self) -> None:
         """The queue may not know of the latest writes yet, and a turn must not be closed over unread rows."""
         visit = self._visit
+        visit.open_unsettled()
         for path, file in list(visit.files.items()):
             if file.stored and layout.stamp_of(path) not in (None, (file.record.size, file.record.mtime_ns)):
                 visit.read_to_end(path)

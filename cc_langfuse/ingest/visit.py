@@ -50,7 +50,7 @@ class Visit:
         self._stored = records.get_session(self.store, session_id)
         masking = context.redactor.fingerprint
         self.session = replace(self._stored) if self._stored else Session(session_id, masking=masking)
-        self.files = {record.path: _opened(record) for record in files.leading_files(self.store, session_id)}
+        self.files = {record.path: _opened(record) for record in files.main_files(self.store, session_id)}
         self.changes = Changes()
         self.changed = False
         self.fallback_ms = 0
@@ -66,15 +66,16 @@ class Visit:
             if record := files.get_file(self.store, path):
                 self.files[path] = _opened(record)
             else:
-                log.log(
-                    logging.INFO if self.context.mode == "watch" else logging.DEBUG,
-                    "discovered new transcript %s",
-                    path,
-                )
+                self.context.note_discovery(path)
                 location = layout.locate(path)
                 record = FileRecord(path, self.session_id, location.role)
                 self.files[path] = OpenFile(record, FileState(Thread(location.agent_id)), location, None)
         return self.files[path]
+
+    def open_unsettled(self) -> None:
+        for record in files.unsettled_companions(self.store, self.session_id):
+            if record.path not in self.files:
+                self.files[record.path] = _opened(record)
 
     def read(self, path: str, piece: Piece | None = None) -> bool:
         """Takes in the file's next piece, and says whether that was its last."""

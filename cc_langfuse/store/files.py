@@ -42,11 +42,14 @@ def get_file(store: Store, path: str) -> FileRecord | None:
     return None if row is None else FileRecord(*row)
 
 
-def leading_files(store: Store, session_id: str) -> list[FileRecord]:
-    """The session's main files, and those others that still hold something open."""
-    query = f"""
-        SELECT {_COLUMNS} FROM files WHERE session_id = ?1 AND role IN ('main', 'stream')
-        UNION ALL SELECT {_COLUMNS} FROM files WHERE session_id = ?1 AND role IN ('agent', 'side') AND unsettled = 1"""
+def main_files(store: Store, session_id: str) -> list[FileRecord]:
+    query = f"SELECT {_COLUMNS} FROM files WHERE session_id = ? AND role IN ('main', 'stream')"
+    return [FileRecord(*row) for row in store.db.execute(query, (session_id,))]
+
+
+def unsettled_companions(store: Store, session_id: str) -> list[FileRecord]:
+    """The session's other files that still hold something open."""
+    query = f"SELECT {_COLUMNS} FROM files WHERE session_id = ? AND role IN ('agent', 'side') AND unsettled = 1"
     return [FileRecord(*row) for row in store.db.execute(query, (session_id,))]
 
 

@@ -32,6 +32,8 @@ MAX_NAME_CHARS = 200
 class Decoded(Struct, gc=False):
     rows: list[Row] = []
     damaged_lines: int = 0
+    # Also those that say nothing of use.
+    known_rows: int = 0
     # The type of each row that we do not know.
     unknown_types: list[str] = []
     # Every session that a row names as its own or as its source, in order.
@@ -87,6 +89,7 @@ class Decoder:
             if embedded:
                 said = _embed(said, line.agentId or line.agent_id, line.parent_tool_use_id, line.parentUuid)
             found.rows += said
+        found.known_rows = len(lines) - len(found.unknown_types)
         return found
 
     def _name(self, name: str | None) -> str:
@@ -111,13 +114,15 @@ class Decoder:
             return self._synthetic(line, plain_text(message.content), uuid, at_ms)
         usage, model, message_id = message.usage, self._name(message.model), (message.id or "")[:MAX_NAME_CHARS]
         request_id = line.requestId or line.request_id or ""
-        request = request_id if len(request_id) >= rows.UNIQUE_ID_CHARS else line.requestRef
+        # Only Anthropic's request ids are known to be unique. They are also in copies that lack `requestRef`.
+        trusted = request_id.startswith("req_") and len(request_id) >= rows.UNIQUE_ID_CHARS
+        request = request_id if trusted else line.requestRef
         reply = rows.Reply(
             uuid,
             at_ms,
             f"{request} {message_id}" if request else "",
             message_id,
-            line.requestRef or "",
+            line.requestRef or request_id[:MAX_NAME_CHARS],
             line.apiBlockIndex == 0,
             model,
             self._name(message.stop_reason),

@@ -14,7 +14,8 @@ from cc_langfuse.transcripts.wire import Line
 MAX_FAILED_STARTS = 100
 SPREAD_DOCUMENT = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\r?\n\s+"')
 
-_decode = msgspec.json.Decoder(Line).decode
+# Not strict: a gateway may write a count as "12" or 12.0.
+_decode = msgspec.json.Decoder(Line, strict=False).decode
 _raw_decode = json.JSONDecoder(strict=False).raw_decode
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PADDING = re.compile(r"[\s\ufeff]*")

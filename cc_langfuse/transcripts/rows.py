@@ -91,6 +91,7 @@ class Reply(Row, gc=False):
     # The same in every row and copy of one call, and in no other call; empty where only `uuid` can identify it.
     key: str
     message_id: str
+    # The `Request` that it answers, or else whatever request id it has.
     request_ref: str
     opens_call: bool
     model: str

@@ -47,7 +47,7 @@ def continues(call: OpenCall, reply: Reply) -> bool:
         return False
     if reply.key or reply.uuid in call.row_uuids:
         return True
-    if reply.opens_call:
+    if reply.opens_call or reply.request_ref != call.request_ref:
         return False
     if not call.followed:
         return True
@@ -55,7 +55,7 @@ def continues(call: OpenCall, reply: Reply) -> bool:
     if before and now and before.context and now.context:
         # A later call reads more.
         return before.context == now.context
-    return len(reply.message_id) >= UNIQUE_ID_CHARS
+    return bool(reply.request_ref) or len(reply.message_id) >= UNIQUE_ID_CHARS
 
 
 def open_call(thread: Thread, reply: Reply, id: str, at_ms: int, previous_ms: int) -> OpenCall:
@@ -70,7 +70,7 @@ def open_call(thread: Thread, reply: Reply, id: str, at_ms: int, previous_ms: in
     observation.input, observation.results = "\n\n".join(thread.said)[-MAX_STORED_CHARS:], thread.results
     observation.metadata, observation.model = metadata, reply.model
     thread.said, thread.results, thread.request = [], [], None
-    return OpenCall(observation, reply.key, reply.message_id)
+    return OpenCall(observation, reply.key, reply.message_id, reply.request_ref)
 
 
 def extend_call(call: OpenCall, reply: Reply, at_ms: int, changes: Changes) -> None:

@@ -21,6 +21,7 @@ class OpenCall(Struct, omit_defaults=True, gc=False):
     observation: Observation
     key: str
     message_id: str
+    request_ref: str
     # Another session holds it.
     copied: bool = False
     # Something else was said since its last row.

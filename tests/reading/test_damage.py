@@ -90,6 +90,17 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(rig, session, save):
     assert "damaged" not in rig.drain().stdout
 
 
+@pytest.mark.parametrize("save", [lambda text: text.encode("utf-16"), lambda _: b'{"name": "other data"}\n'])
+def test_a_named_file_without_any_row_is_refused(rig, session, save):
+    session.turn()
+    session.path.write_bytes(save(session.path.read_text()))
+
+    refused = rig.drain("--transcript", session.path, "--no-watch", check=False)
+
+    assert refused.returncode == 1
+    assert "holds no rows of Claude Code" in refused.stderr
+
+
 def test_folders_may_be_symlinks_with_any_name(rig, session, tmp_path):
     session.turn("Through two links")
     real = tmp_path / "我的 项目"

@@ -206,6 +206,16 @@ def test_a_gateway_that_repeats_its_ids_still_gives_each_call_once(rig, session)
     assert reads == [("a", "in a"), ("a", "in a"), ("b", "in b"), ("b", "in b")]
 
 
+def test_a_gateway_that_repeats_a_long_request_id_and_quotes_its_counts(rig, session):
+    session.prompt("Go.")
+    for ref, count in (("first", "12"), ("second", 13.0)):
+        session.answer(
+            "Hm.", id="msg_0", requestId="the-same-for-every-request", requestRef=ref, usage={"input_tokens": count}
+        )
+
+    assert sorted(span.usage["input"] for span in rig.export() if span.usage) == [12, 13]
+
+
 def test_rows_of_one_call_count_once_with_their_largest_figures(rig, session):
     session.prompt("Go.")
     for output in (1, 250):
