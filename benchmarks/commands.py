@@ -14,6 +14,7 @@ import httpx
 from benchmarks.figures import Figure
 from benchmarks.history import PROJECTS, History
 from benchmarks.machine import COMMAND, Failed, Home, wait_until_quiet
+from cc_langfuse.web.dashboard import PARTS as DASHBOARD_PARTS
 
 USAGE_REPORT = "usage --by day --since all"
 # With each one's target in milliseconds. SESSION and TRANSCRIPT stand for the largest session.
@@ -42,22 +43,22 @@ _BULK_COMMANDS = (
     "export --format csv",
 )
 # These run on a copy.
-_CHANGING_COMMANDS = ("prune --older-than 30d", "forget SESSION --yes")
+_CHANGING_COMMANDS = ("prune --older-than 30d", "forget SESSION")
 # The receiver keeps nothing to read back, so these rightly report a problem.
 _MAY_COMPLAIN = ("verify", "doctor")
 
 _ENDPOINTS = (
     "/",
     "/api/stream",
-    "/api/dashboard?days=30",
-    "/api/dashboard?days=0",
-    "/api/report",
+    "/api/scope",
+    *(f"/api/dashboard/{part}?days=0" for part in DASHBOARD_PARTS),
     "/api/delivery",
-    f"/api/project?name={PROJECTS[0]}",
+    f"/api/project?days=0&project={PROJECTS[0]}",
     "/api/sessions/SESSION/stream",
     "/api/sessions/SESSION/deliveries",
     "/api/sessions/SESSION/graph.json",
     "/api/sessions/SESSION/page.html",
+    "/api/details?limit=500&ids=IDS",
 )
 
 
@@ -106,6 +107,8 @@ def hook(home: Home, history: History) -> Iterator[Figure]:
 
 
 def endpoints(home: Home, history: History) -> Iterator[Figure | Failed]:
+    home.run(_filled("export --format graph SESSION", history))
+    ids = ",".join(node["id"] for node in json.loads(home.output)["nodes"][:50])
     with home.daemon() as pid:
         link = re.search(r"(http://127\.0\.0\.1:\d+)/\?token=([\w-]+)", home.output)
         if not link:
@@ -114,7 +117,7 @@ def endpoints(home: Home, history: History) -> Iterator[Figure | Failed]:
         headers = {"Authorization": f"Bearer {link[2]}"}
         with httpx.Client(base_url=link[1], headers=headers, timeout=300, trust_env=False) as client:
             for endpoint in _ENDPOINTS:
-                path = endpoint.replace("SESSION", history.largest.stem)
+                path = endpoint.replace("SESSION", history.largest.stem).replace("IDS", ids)
                 try:
                     yield Figure(f"`GET {endpoint}`", statistics.median(_load_ms(client, path) for _ in range(3)), "ms")
                 except httpx.HTTPError as error:
