@@ -81,7 +81,7 @@ def check_watcher_and_page(program, rig):
         transcript.end_turn()
         wait_until(lambda: langfuse.named("Claude Code - Turn 1") and langfuse.scores, "the turn and its finding")
         assert langfuse.named("Claude Response")[0].cost
-        assert transcript.id in page.get("/api/sessions").text
+        assert "Clean up." in page.get(f"/api/sessions/{transcript.id}/page.html").text
         static = ROOT / "cc_langfuse" / "web" / "static"
         for file in filter(Path.is_file, static.rglob("*")):
             assert page.get(file.relative_to(static).as_posix()).content == file.read_bytes(), file
@@ -90,7 +90,8 @@ def check_watcher_and_page(program, rig):
 
 def check_demo(program, rig):
     with serving(program, rig, "demo", "--no-browser", "--speed", "inf") as page:
-        assert '"demo"' in page.get("/api/sessions").text
+        [session] = re.findall(r"[0-9a-f]{8}-[0-9a-f-]{27}", rig.output)
+        wait_until(lambda: "Subagent" in page.get(f"/api/sessions/{session}/graph.json").text, "the demo's subagents")
 
 
 def check_service(program, rig):

@@ -77,11 +77,11 @@ def status(
 ) -> None:
     """Say whether the watcher runs, how far it has read, and what waits to be sent."""
     from cc_langfuse.daemon.lock import running_pid
-    from cc_langfuse.operate.status import read_status, status_lines
+    from cc_langfuse.operate.status import MOST_LISTED, read_status, status_lines
 
     settings = settings_for(context)
     with open_store(settings) if settings.store_path.exists() else nullcontext() as store:
-        found = read_status(store, settings, running_pid(settings))
+        found = read_status(store, settings, running_pid(settings), 0 if as_json else MOST_LISTED)
     if as_json:
         print_json(found)
     else:

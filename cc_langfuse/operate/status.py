@@ -40,12 +40,14 @@ class Status(Struct, frozen=True):
     alert_error: str
     skipped_lines: int
     unknown_rows: int
+    session_count: int
     sessions: list[SessionProgress]
 
 
-def read_status(store: Store | None, settings: Settings, pid: int | None) -> Status:
+def read_status(store: Store | None, settings: Settings, pid: int | None, most_sessions: int = 0) -> Status:
     sent = delivery_status(store, settings) if store else DeliveryStatus()
-    sessions = health.session_progress(store) if store else []
+    sessions = health.session_progress(store, most_sessions) if store else []
+    session_count, skipped_lines, unknown_rows = health.counts(store) if store else (0, 0, 0)
     for session in sessions:
         session.turn_count = sent.turn_counts.get(session.id, 0)
     return Status(
@@ -65,8 +67,9 @@ def read_status(store: Store | None, settings: Settings, pid: int | None) -> Sta
         last_error_ms=sent.last_error_ms,
         set_aside=sent.set_aside,
         alert_error=alerts.latest_error(store) if store else "",
-        skipped_lines=sum(session.skipped_lines for session in sessions),
-        unknown_rows=sum(session.unknown_rows for session in sessions),
+        skipped_lines=skipped_lines,
+        unknown_rows=unknown_rows,
+        session_count=session_count,
         sessions=sessions,
     )
 
@@ -77,17 +80,17 @@ def status_lines(status: Status, settings: Settings) -> Iterator[str]:
     if status.sessions:
         yield ""
         yield f"{'session':<10}{'changed':>12}  {'activity':<9}{'offset':>13}{'turn_count':>12}  project"
-    for s in status.sessions[:MOST_LISTED]:
+    for s in status.sessions:
         yield f"{s.id[:8]:<10}{ago(s.changed_ms):>12}  {s.activity:<9}{s.offset:>13,}{s.turn_count:>12,}  {s.project}"
-    if len(status.sessions) > MOST_LISTED:
-        yield f"and {len(status.sessions) - MOST_LISTED:,} more; --json lists them all"
+    if status.session_count > len(status.sessions):
+        yield f"and {status.session_count - len(status.sessions):,} more; --json lists them all"
 
 
 def _facts(status: Status, settings: Settings) -> Iterator[tuple[str, str]]:
     yield "Watcher", f"running, PID {status.pid}" if status.running else "not running"
     for index, folder in enumerate(status.folders):
         yield "" if index else "Folders", f"{folder}{'' if folder.exists() else ' (does not exist)'}"
-    held = f"{size(status.store_bytes)}, {plural(len(status.sessions), 'session')}"
+    held = f"{size(status.store_bytes)}, {plural(status.session_count, 'session')}"
     yield "Store", f"{status.store} ({held if status.store_bytes else 'not made yet'})"
     if status.destination:
         yield from _delivery_facts(status)

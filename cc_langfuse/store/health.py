@@ -26,14 +26,22 @@ class SessionProgress(Struct, gc=False):
     turn_count: int = 0
 
 
-def session_progress(store: Store) -> list[SessionProgress]:
-    """The latest changed first."""
+def session_progress(store: Store, limit: int = 0) -> list[SessionProgress]:
+    """The latest changed first. A limit of 0 gives all."""
     # Beside one max(), SQLite gives the other columns of the row that has it: the latest main file.
     query = """
         SELECT s.id, project, activity, changed_ms, ifnull(path, ''), ifnull(offset, 0), ifnull(sum(damaged_lines), 0),
             ifnull(sum(unknown_rows), 0), max(mtime_ns / 4 + ((role = 'main') << 62) + ((role = 'stream') << 61))
-        FROM sessions s LEFT JOIN files f ON f.session_id = s.id GROUP BY s.id ORDER BY changed_ms DESC, s.id"""
-    return [SessionProgress(*row[:8]) for row in store.db.execute(query)]
+        FROM (SELECT id, project, activity, changed_ms FROM sessions ORDER BY changed_ms DESC, id LIMIT ?) s
+        LEFT JOIN files f ON f.session_id = s.id GROUP BY s.id ORDER BY changed_ms DESC, s.id"""
+    return [SessionProgress(*row[:8]) for row in store.db.execute(query, (limit or -1,))]
+
+
+def counts(store: Store) -> tuple[int, int, int]:
+    """Of sessions, damaged lines and unknown rows."""
+    query = "SELECT (SELECT count(*) FROM sessions), total(damaged_lines), total(unknown_rows) FROM files"
+    sessions, damaged, unknown = map(int, store.db.execute(query).fetchone())
+    return sessions, damaged, unknown
 
 
 def size_on_disk(path: Path) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from cc_langfuse.store.database import SCHEMA_VERSION, StoreError, is_corrupt
 
 # Reading goes on after a damaged stretch of up to about a million rows.
 MOST_FAILURES_IN_A_ROW = 20_000
+ZEROS = "\0" * 2
 LAUNCH_COLUMNS = ", ".join(Launch.__struct_fields__)
 
 Row = tuple[Any, ...]
@@ -87,7 +89,7 @@ class OtherStore:
             yield from self._scan(table, "*")
             return
         try:
-            yield from self._db.execute(f"SELECT * FROM {table}")
+            yield from filter(self._is_whole, self._db.execute(f"SELECT * FROM {table}"))
         except StoreError:
             self.damaged = True
 
@@ -97,8 +99,23 @@ class OtherStore:
             payload = self._db.execute(query, (row[1],)).fetchone()
         except StoreError:
             payload = None
-        self.damaged |= payload is None
-        return Entry(row[0], observation=records.observation_from(row[2:] + (payload or ())))
+        if payload is None or not self._is_whole(payload):
+            self.damaged, payload = True, ()
+        return Entry(row[0], observation=records.observation_from(row[2:] + payload))
+
+    def _is_whole(self, row: Row) -> bool:
+        """SQLite reads a zeroed block as text. In a sound file, zeros are what a tool printed."""
+        if any(isinstance(value, str) and ZEROS in value for value in row) and not self._is_sound:
+            self.damaged = True
+            return False
+        return True
+
+    @cached_property
+    def _is_sound(self) -> bool:
+        try:
+            return bool(self._db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok")
+        except StoreError:
+            return False
 
     def _scan(self, table: str, columns: str) -> Iterator[Row]:
         """In the order of the rows, which needs no index. Past damage it feels its way forward, row by row."""
@@ -109,7 +126,8 @@ class OtherStore:
             try:
                 for row in self._db.execute(query, (position, 1 if failures else -1)):
                     position = max(position, row[0]) + 1
-                    yield row[1:]
+                    if self._is_whole(row):
+                        yield row[1:]
             except StoreError:
                 self.damaged = True
                 # The row before the damage is lost with it, unless it is asked for alone.

@@ -25,7 +25,7 @@ def copy_all(store: Store, other: OtherStore) -> None:
             "revision", max(store.revision, store.db.execute(f"SELECT max(r) FROM ({latest})").fetchone()[0] or 0)
         )
         if lost:
-            _mend_sessions(store)
+            _mend_sessions(store, lost)
             _distrust_delivery(store, lost)
             analysis.start_over(store, "")
 
@@ -41,7 +41,7 @@ def _copy(store: Store, other: OtherStore, table: str) -> bool:
     return not other.damaged
 
 
-def _mend_sessions(store: Store) -> None:
+def _mend_sessions(store: Store, lost: set[str]) -> None:
     """Transcripts that are still there are read again, which adds only what is missing. The rest keep what is left."""
     db = store.db
     db.create_function("on_disk", 1, lambda path: isinstance(path, str) and os.path.isfile(path))
@@ -49,15 +49,11 @@ def _mend_sessions(store: Store) -> None:
         """UPDATE files SET offset = 0, checksum = 0, in_long_line = 0, size = -1, damaged_lines = 0, unknown_rows = 0,
         unsettled = 0, state = x'' WHERE on_disk(path)"""
     )
-    db.execute(
-        """DELETE FROM observations
-        WHERE n NOT IN (SELECT n FROM payloads) AND session_id IN (SELECT session_id FROM files WHERE size = -1)"""
-    )
+    # Where the list of files has gaps, any session may be among those.
+    read_again = "1" if "files" in lost else "session_id IN (SELECT session_id FROM files WHERE size = -1)"
+    db.execute(f"DELETE FROM observations WHERE n NOT IN (SELECT n FROM payloads) AND {read_again}")
     # A subagent gets its name when it is linked, so it must be linked again.
-    db.execute(
-        """DELETE FROM turns WHERE agent_id != '' AND id NOT IN (SELECT id FROM observations)
-        AND session_id IN (SELECT session_id FROM files WHERE size = -1)"""
-    )
+    db.execute(f"DELETE FROM turns WHERE agent_id != '' AND id NOT IN (SELECT id FROM observations) AND {read_again}")
     db.execute("DELETE FROM payloads WHERE n NOT IN (SELECT n FROM observations)")
     db.execute("INSERT OR IGNORE INTO payloads SELECT n, '{}', '', '', '', '', '' FROM observations")
     homeless = """

@@ -21,7 +21,7 @@ def check_store(store: Store, settings: Settings, status: Status) -> Iterator[Ch
         yield ok(f"The watcher is running, PID {status.pid}.")
     else:
         yield warning("The watcher is not running.", "Run `cc-langfuse`, or `cc-langfuse service install`.")
-    yield ok(f"{store.path}: {size(status.store_bytes)}, {plural(len(status.sessions), 'session')}")
+    yield ok(f"{store.path}: {size(status.store_bytes)}, {plural(status.session_count, 'session')}")
     yield from check_private(store.path, "600")
     if damage := health.first_damage(store):
         yield problem(
