@@ -109,6 +109,8 @@ class Decoder:
         return user_rows(line, content, uuid, at_ms, self._redactor)
 
     def _assistant(self, line: Line, uuid: str, at_ms: int) -> list[Row]:
+        if line.message is None:
+            return []
         message = line.message if isinstance(line.message, Message) else Message(content=line.message)
         if line.isApiErrorMessage or message.model == "<synthetic>":
             return self._synthetic(line, plain_text(message.content), uuid, at_ms)

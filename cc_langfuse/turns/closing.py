@@ -44,6 +44,8 @@ def call_is_over(thread: Thread, now: Circumstances) -> bool:
 
 def turn_is_over(thread: Thread, now: Circumstances, *, launch_ended: bool | None = None) -> bool:
     """`launch_ended` is whether the foreground call that runs this subagent has its result; None if there is none."""
+    if launch_ended and thread.phase == "answered":
+        return True
     if now.mode == "finalize" or now.process == "gone" or launch_ended:
         return now.waited(BRIEF_S)
     lives = now.process != "unknown"

@@ -162,6 +162,14 @@ def test_rows_after_a_close_join_the_trace_and_complete_the_local_record(rig, se
     assert record(rig) == record(rig, state="fresh")
 
 
+def test_a_subagent_that_answered_ends_as_soon_as_its_call_returns(rig, session):
+    session.prompt("Look.")
+    session.delegate()
+    quiet_for(session, -60)
+
+    assert is_final(record(rig, "watch"), "agent")
+
+
 def test_a_subagent_without_a_stop_reason_ends_with_its_call(rig, session):
     session.prompt("Look.")
     call = session.start_tool("Agent", {"prompt": "Look"})

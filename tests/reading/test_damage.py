@@ -43,6 +43,12 @@ def test_a_damaged_line_is_counted_and_its_neighbours_arrive(rig, session, line)
     assert prompts(rig) == ["After", "Before"]
 
 
+def test_a_row_without_a_message_is_no_call(rig):
+    (rig.projects / "timeline.jsonl").write_text('{"type": "assistant", "at": 1}\n{"type": "user", "at": 2}\n')
+
+    assert record(rig) == {}
+
+
 def test_whole_records_are_saved_from_a_line_that_holds_more():
     def row(name):
         return json.dumps({"type": "user", "uuid": name, "message": {"content": [{"type": "text", "text": "x"}]}})
