@@ -53,8 +53,8 @@ def list_sessions(store: Store, selection: Selection, limit: int = 0) -> list[Se
 
 
 def describe_sessions(store: Store, sessions: Sequence[Session], selection: Selection) -> list[SessionRow]:
-    ids = [session.id for session in sessions]
-    if len(ids) <= _FEW_SESSIONS:
+    ids = [session.id for session in sessions] if len(sessions) <= _FEW_SESSIONS else None
+    if ids is not None:
         used = usage.totals_of_sessions(store, selection, ids)
     else:
         used = usage.totals_by_label(store, selection, "session")

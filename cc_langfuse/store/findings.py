@@ -14,7 +14,6 @@ from cc_langfuse.store.records import as_json
 from cc_langfuse.store.window import Window, inside, parameters
 
 _COLUMNS = "f.id, f.session_id, f.turn_id, f.observation_id, f.kind, f.at_ms, f.value, f.summary, f.detail"
-_IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 
 class Detail(Struct, omit_defaults=True, gc=False):
@@ -73,8 +72,7 @@ def withdraw(store: Store, ids: Collection[str]) -> None:
 
 
 def standing_ids(store: Store, session_ids: Iterable[str]) -> set[str]:
-    query = f"SELECT id FROM findings WHERE session_id {_IN_LIST} AND value > 0"
-    return {id for (id,) in store.db.execute(query, (as_json(session_ids),))}
+    return {id for (id,) in _of_sessions(store, "SELECT id FROM findings WHERE {} AND value > 0", session_ids)}
 
 
 def get(store: Store, finding_id: str) -> StoredFinding | None:
@@ -105,18 +103,19 @@ def count_by_kind(store: Store, window: Window) -> dict[str, int]:
     return dict(store.db.execute(query, parameters(window)))
 
 
-def kinds_by_session(store: Store, session_ids: Iterable[str]) -> dict[str, dict[str, int]]:
-    query = f"SELECT session_id, kind, count(*) FROM findings WHERE session_id {_IN_LIST} AND value > 0 GROUP BY 1, 2"
+def kinds_by_session(store: Store, session_ids: Iterable[str] | None) -> dict[str, dict[str, int]]:
+    """None stands for all sessions."""
     found: dict[str, dict[str, int]] = defaultdict(dict)
-    for session_id, kind, count in store.db.execute(query, (as_json(session_ids),)):
+    query = "SELECT session_id, kind, count(*) FROM findings WHERE {} AND value > 0 GROUP BY 1, 2"
+    for session_id, kind, count in _of_sessions(store, query, session_ids):
         found[session_id][kind] = count
     return found
 
 
-def counts_of(store: Store, session_ids: Iterable[str]) -> dict[str, tuple[int, int, int, int]]:
-    """Prompts, tool calls, failed calls and edits."""
-    query = f"SELECT session_id, prompts, tool_calls, failed_calls, edits FROM analyses WHERE session_id {_IN_LIST}"
-    return {row[0]: row[1:] for row in store.db.execute(query, (as_json(session_ids),))}
+def counts_of(store: Store, session_ids: Iterable[str] | None) -> dict[str, tuple[int, int, int, int]]:
+    """Prompts, tool calls, failed calls and edits. None stands for all sessions."""
+    query = "SELECT session_id, prompts, tool_calls, failed_calls, edits FROM analyses WHERE {}"
+    return {row[0]: row[1:] for row in _of_sessions(store, query, session_ids)}
 
 
 def forget_session(store: Store, session_id: str) -> None:
@@ -129,6 +128,12 @@ def forget_session(store: Store, session_id: str) -> None:
         )
         store.db.execute("DELETE FROM findings WHERE session_id = ?", (session_id,))
         store.db.execute("DELETE FROM analyses WHERE session_id = ?", (session_id,))
+
+
+def _of_sessions(store: Store, query: str, session_ids: Iterable[str] | None) -> Iterable[Any]:
+    if session_ids is None:
+        return store.db.execute(query.format("1"))
+    return store.db.execute(query.format("session_id IN (SELECT value FROM json_each(?))"), (as_json(session_ids),))
 
 
 def _from_row(row: Sequence[Any]) -> StoredFinding:

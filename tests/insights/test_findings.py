@@ -74,6 +74,17 @@ def test_thresholds_are_settings_and_a_change_applies_to_history(rig, session):
     assert found(rig) == [dense]
 
 
+def test_a_running_watcher_keeps_its_thresholds(rig, session):
+    session.bash("rm -rf build")
+    session.bash("ls")
+    finish(session)
+    before = found(rig)
+    rig.watch("--no-web")
+    done = rig.run("findings", "--json", CC_LANGFUSE_INEFFICIENT_CALLS="1")
+    assert json.loads(done.stdout) == before
+    assert "Restart it" in done.stderr
+
+
 def test_a_failure_loop_has_its_evidence_and_its_cost_at_todays_prices(rig, session, tmp_path):
     session.bash("ls", usage=DOLLAR)
     for command in ("pytest -q", "cd /home/dev/shop && pytest -q | tail -5", "sed -i s/a/b/ cart.py && pytest -q"):

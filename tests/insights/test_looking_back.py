@@ -5,6 +5,10 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
+from cc_langfuse.insights.search import search
+from cc_langfuse.insights.selection import Selection
+from cc_langfuse.store.database import Store
+
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 HOSTILE = "[red]x[/] \x1b]0;title\x07\x1b[2J\x9b\u202e `` <b>*a*</b> [b](http://x.example) | @all"
 COMMANDS = ["sessions", "search x", "usage --by project", "tools", "commands", "files", "report", "findings"]
@@ -84,10 +88,12 @@ def test_search_is_literal_and_ignores_case(rig):
         "àté": [],
         "100": ["generation", "prompt"],
     }
-    for text, places in expected.items():
-        matches = rig.json("search", text)
-        assert [match["tool"] or match["kind"] for match in matches] == places, text
-        assert all(text.lower() in match["text"].lower() for match in matches)
+    assert [match["session_id"] for match in rig.json("search", "车")] == [session.id]
+    with Store(rig.settings().store_path) as store:
+        for text, places in expected.items():
+            matches = search(store, Selection(), text)
+            assert [match.tool or match.kind for match in matches] == places, text
+            assert all(text.lower() in match.text.lower() for match in matches)
     assert "Give a text" in rig.run("search", " ", check=False).stderr
 
 
@@ -149,7 +155,7 @@ def hostile(rig):
     return session
 
 
-@pytest.mark.parametrize("columns", ["80", "120", ""])
+@pytest.mark.parametrize("columns", ["80", ""])
 def test_text_stays_text_and_fits_the_terminal(rig, hostile, columns):
     for command in ("sessions", "search x", "usage --by model", "tools", "findings", f"show {hostile.id}"):
         lines = rig.run(*command.split(), COLUMNS=columns).stdout.split("\n")

@@ -12,7 +12,8 @@ import typer
 
 from cc_langfuse.cli.common import current_store, print_json, settings_for
 from cc_langfuse.cli.rendering.layout import sentence, write
-from cc_langfuse.insights.findings import refresh_findings
+from cc_langfuse.daemon.lock import running_pid
+from cc_langfuse.insights.findings import has_other_thresholds, refresh_findings
 from cc_langfuse.insights.selection import Selection, select
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
@@ -72,7 +73,10 @@ def answering(context: typer.Context) -> Iterator[Answer]:
     settings = settings_for(context, CC_LANGFUSE_TIMEZONE=options["timezone"])
     selection = select(options["since"], options["until"], options["project"], settings.timezone)
     with current_store(settings) as store:
-        refresh_findings(store, settings)
+        if has_other_thresholds(store, settings) and running_pid(settings) is not None:
+            print("Findings follow the running watcher's thresholds. Restart it to change them.", file=sys.stderr)
+        else:
+            refresh_findings(store, settings)
         # From here on the process only builds its answer, so collecting would find nothing.
         gc.disable()
         yield Answer(settings, store, selection, options["as_json"], options.get("limit"))

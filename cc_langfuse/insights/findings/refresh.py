@@ -21,11 +21,13 @@ def refresh_findings(store: Store, settings: Settings, budget_s: float | None = 
     """Analyses the sessions that changed. True when none is left; with a budget it stops soon after that time."""
     deadline = time.monotonic() + (float("inf") if budget_s is None else budget_s)
     rules = _rules(settings)
+    if analysis.position(store)[0] != rules:
+        analysis.start_over(store, rules)
     while True:
         rules_in_use, cursor = analysis.position(store)
         if rules_in_use != rules:
-            analysis.start_over(store, rules)
-            continue
+            # A process with other thresholds has taken over. To take it back would undo its work, for ever.
+            return True
         # Read before the sessions: whatever is written from here on has a later revision.
         up_to = store.revision
         waiting = analysis.pending(store, cursor, _SESSIONS_PER_TRANSACTION)
@@ -50,6 +52,11 @@ def refresh_findings(store: Store, settings: Settings, budget_s: float | None = 
                 _save(store, done, up_to, min(up_to, up_to if finished else done[-1].progress.session_revision - 1))
         if finished or time.monotonic() >= deadline:
             return finished
+
+
+def has_other_thresholds(store: Store, settings: Settings) -> bool:
+    """Whether `refresh_findings` would replace findings that were made with other settings."""
+    return analysis.position(store)[0] not in ("", _rules(settings))
 
 
 def _rules(s: Settings) -> str:

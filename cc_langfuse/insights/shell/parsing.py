@@ -15,7 +15,10 @@ from cc_langfuse.insights.shell.wrappers import carried, program_of, script_of, 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
+# These keep the work in step with the length of the line, whatever it holds.
 _MAX_DEPTH = 8
+_MAX_WORDS = 500
+_MAX_PIPE = 16
 _PLAIN_WORDS = re.compile(r"(?!(?:time|export|unset) )[\w./-]+(?: [\w ./:=@%+,~*-]*)?")
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 
@@ -37,9 +40,11 @@ class Command(Struct):
     program: str = ""
 
     def sources(self) -> Iterator[Command]:
-        """All before it in its pipe, the nearest first."""
+        """Those before it in its pipe, the nearest first."""
         command = self.source
-        while command:
+        for _ in range(_MAX_PIPE):
+            if command is None:
+                return
             yield command
             command = command.source
 
@@ -150,7 +155,7 @@ def _resolve(commands: list[Command], depth: int) -> list[Command]:
     """Looks through wrappers, and into what a command hands to a shell."""
     found = []
     for command in commands:
-        command.words = unwrap(command.words)
+        command.words = unwrap(command.words[:_MAX_WORDS])
         if not command.words:
             continue
         command.program = program_of(command.words[0])

@@ -94,7 +94,7 @@ def _downloaded(command: Command) -> str:
 
 
 def _when(rule: str, pattern: str) -> Callable[[Command], str]:
-    return lambda command: rule if re.search(pattern, " ".join(command.words[1:])) else ""
+    return lambda command: rule if re.search(pattern, " ".join(command.words[1:])[:4000]) else ""
 
 
 _CHECKS: dict[str, Callable[[Command], str]] = {

@@ -63,7 +63,7 @@ def script_of(program: str, words: list[str], stdin: str) -> str:
         flags = [at for at, word in enumerate(words) if word.lower() in ("-c", "-command", "/c", "//c")]
         return " ".join(words[flags[0] + 1 :]).replace("\\", "/") if flags else ""
     if program in SHELLS or program == "su":
-        flags = [at for at, word in enumerate(words[:-1]) if re.fullmatch(r"-[a-z]*c[a-z]*", word)]
+        flags = [at for at, word in enumerate(words[:-1]) if re.fullmatch(r"-[a-z]{0,8}c[a-z]{0,8}", word)]
         return words[flags[0] + 1] if flags else stdin if runs_its_input(words) else ""
     return ""
 
