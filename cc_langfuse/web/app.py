@@ -108,7 +108,8 @@ def _number(request: Request, name: str, most: int) -> int:
 
 
 def _scope(store: Store, _: Request) -> object:
-    return {"projects": window.projects(store), "last_ms": window.time_span(store, Selection())[1]}
+    first_ms, last_ms = window.time_span(store, Selection())
+    return {"projects": window.projects(store), "first_ms": first_ms, "last_ms": last_ms}
 
 
 def _details(store: Store, request: Request) -> object:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -41,8 +42,9 @@ def _weekly(store: Store, selection: Selection) -> object:
 
 
 PARTS: dict[str, Callable[[Store, Selection], object]] = {
-    "usage": lambda store, selection: usage_by(store, selection, "day"),
-    "usage-hourly": lambda store, selection: usage_by(store, selection, "hour"),
+    "usage-hour": partial(usage_by, by="hour"),
+    "usage-day": partial(usage_by, by="day"),
+    "usage-week": partial(usage_by, by="week"),
     "projects": lambda store, selection: usage_by(store, selection, "project").rows[:TOP],
     "models": lambda store, selection: usage_by(store, selection, "model").rows[:TOP],
     "tools": activity.tool_stats,

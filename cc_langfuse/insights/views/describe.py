@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from cc_langfuse.insights.figures import count, one_line
 from cc_langfuse.insights.paths import short_path
@@ -28,6 +29,8 @@ _AGENT_TYPE = re.compile(r"Subagent\[(.*)\]")
 _NOTICE_SUMMARY = re.compile(r"<summary>([^<]*)")
 # Terminal colours, the tags around a tool's error, and the rules that test runners draw around their verdict.
 _DECORATION = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|</?tool_use_error>|={3,}")
+_MARKDOWN = re.compile(r"\*\*|`+|^#+ ", re.MULTILINE)
+_COMPLAINT = re.compile(r"error|fail|fatal|not found|denied|cannot", re.IGNORECASE)
 _EXIT_CODE = re.compile(r"(Error: )?Exit code \d+\s+(?=\S)")
 
 
@@ -58,7 +61,7 @@ def _describe_call(node: Node, entry: Entry) -> None:
     if call.name in (COMPACTION, UNLOGGED_CALLS):
         node.kind, node.title = "usage", call.name
     else:
-        node.label = one_line(call.output or call.subject, LABEL_CHARS)
+        node.label = one_line(_MARKDOWN.sub("", call.output or call.subject), LABEL_CHARS)
         node.kind, node.thinks = "text" if node.label else "thought", entry.has_thinking
         if call.usage and not entry.in_subagent:
             node.context = call.usage.context
@@ -72,25 +75,26 @@ def _describe_tool(node: Node, call: Observation, cwd: str) -> None:
     if not call.final:
         return
     if call.level != "DEFAULT":
-        node.result = failure_line(call)
+        node.result = _failure_line(call)
     elif node.action == "write":
         signs = [line[:1] for line in diff_of(arguments_of(call))]
         node.result = f"+{count(signs.count('+'))} \N{MINUS SIGN}{count(signs.count('-'))}" if signs else ""
     elif node.action in ("read", "search") and "\n" in call.output:
         node.lines = call.output.rstrip().count("\n") + 1
     else:
-        node.result = _verdict(call.output, at_end=node.action == "command")
+        node.result = next(_plain_lines(call.output, from_end=node.action == "command"), "")
 
 
-def failure_line(call: Observation) -> str:
-    ran = call.tool in SHELL_TOOLS and call.level == "ERROR"
+def _failure_line(call: Observation) -> str:
     text = call.output or call.status
     exit_code = _EXIT_CODE.match(text)
-    return _verdict(text[exit_code.end() :] if exit_code else text, at_end=ran and bool(call.output))
+    ran = call.tool in SHELL_TOOLS and call.level == "ERROR"
+    lines = list(_plain_lines(text[exit_code.end() :] if exit_code else text, from_end=ran and bool(call.output)))
+    return next(filter(_COMPLAINT.search, lines), lines[0]) if ran and lines else next(iter(lines), "")
 
 
-def _verdict(output: str, *, at_end: bool) -> str:
+def _plain_lines(output: str, *, from_end: bool) -> Iterator[str]:
     """A command says how it went in its last line, and anything else in its first."""
-    lines = reversed(output[-600:].splitlines()) if at_end else output[:600].splitlines()
+    lines = reversed(output[-600:].splitlines()) if from_end else output[:600].splitlines()
     plain = (one_line(_DECORATION.sub("", line), RESULT_CHARS) for line in lines)
-    return next((line for line in plain if any(map(str.isalnum, line))), "")
+    return (line for line in plain if any(map(str.isalnum, line)))

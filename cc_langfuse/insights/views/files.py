@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections import defaultdict
 from typing import Literal
 
 from msgspec import Struct
 
-from cc_langfuse.insights.shell import command_names, parse
+from cc_langfuse.insights.views.commands import can_be_fixed, command_name
 from cc_langfuse.insights.views.shapes import Changes, Link, LinkKind, Node, Thing, ThingKind
 from cc_langfuse.model import stable_id
 from cc_langfuse.store.views import Entry
 
 # A command that is run again after this many edits is new work, not a retry.
 MOST_EDITS_IN_A_FIX = 25
-LONGEST_REMEMBERED_COMMAND = 2000
-# When these fail, nothing is broken that an edit would mend.
-_LOOKING_AROUND = frozenset(
-    {"cat", "cd", "echo", "find", "gh", "git", "grep", "head", "ls", "rg", "sed", "tail", "which"}
-)
 _COLUMNS = {"session": 0, "prompt": 0, "agent": 0, "file": 1, "command": 2, "error": 3}
 
 
@@ -37,21 +32,12 @@ def thing_id(kind: Literal["file", "command", "error"], name: str) -> str:
     return f"{kind}-{stable_id(name, 10)}"
 
 
-def command_name(line: str, tool: str) -> str:
-    """Of a chain such as `git stash && pytest`, the part that does something."""
-    return (_remembered if len(line) <= LONGEST_REMEMBERED_COMMAND else _name)(line, tool)
-
-
-def _name(line: str, tool: str) -> str:
-    names = command_names(parse(line, tool)) or [tool]
-    return next((name for name in reversed(names) if _can_be_fixed(name)), names[0])
-
-
-_remembered = lru_cache(maxsize=1024)(_name)
-
-
-def _can_be_fixed(command: str) -> bool:
-    return command.partition(" ")[0] not in _LOOKING_AROUND
+def _note_edit(failures: dict[str, _Failure], edit: Link) -> None:
+    for subject, failure in list(failures.items()):
+        if failure.mendable and len(failure.edits) < MOST_EDITS_IN_A_FIX:
+            failure.edits.append(edit)
+        else:
+            del failures[subject]
 
 
 class FileGraph:
@@ -62,7 +48,8 @@ class FileGraph:
         self._launchers: dict[str, str] = {}
         self._rows: dict[str, int] = {}
         self._next_rows = [0] * len(set(_COLUMNS.values()))
-        self._failures: dict[str, _Failure] = {}
+        # By thread and subject: what one agent edits is no answer to what failed for another.
+        self._failures: dict[str, dict[str, _Failure]] = defaultdict(dict)
 
     def add_turn(self, turn: Thing) -> None:
         """It joins the graph with its first call."""
@@ -103,7 +90,9 @@ class FileGraph:
         else:
             touch = link("write" if kind == "file" else "call", node.turn, subject)
         touch.cost = round(entry.cost_share, 7)
-        failure = self._failures.pop(subject, None)
+        thread = node.turn if entry.in_subagent else ""
+        failures = self._failures[thread]
+        failure = failures.pop(subject, None)
         if failure:
             edited = {edit.target: edit for edit in failure.edits}
             for file, edit in edited.items():
@@ -112,24 +101,16 @@ class FileGraph:
             if not edited:
                 failure.loop.append(link("retry", failure.error, subject))
         if node.state == "error":
-            error = thing_id("error", subject)
+            error = thing_id("error", subject + thread)
             self._add(Thing(error, "error", node.result, self._rows[subject], node.end), changes)
-            mendable = kind == "command" and _can_be_fixed(name)
+            mendable = kind == "command" and can_be_fixed(name)
             loop = failure.loop[-4 * MOST_EDITS_IN_A_FIX :] if failure else []
-            self._failures[subject] = _Failure(error, mendable, [*loop, link("failed", subject, error)])
+            failures[subject] = _Failure(error, mendable, [*loop, link("failed", subject, error)])
         elif node.state == "done" and node.action == "write":
-            self._note_edit(touch)
+            _note_edit(failures, touch)
         elif node.state == "done" and failure and any(edge.kind == "write" for edge in failure.loop):
-            edges = dict.fromkeys((edge.kind, edge.source, edge.target) for edge in failure.loop)
-            for edge in [*edges, ("result", subject, node.turn)]:
+            for edge in dict.fromkeys((edge.kind, edge.source, edge.target) for edge in failure.loop):
                 link(*edge, count=0).fix = True
-
-    def _note_edit(self, edit: Link) -> None:
-        for subject, failure in list(self._failures.items()):
-            if failure.mendable and len(failure.edits) < MOST_EDITS_IN_A_FIX:
-                failure.edits.append(edit)
-            else:
-                del self._failures[subject]
 
     def _add(self, thing: Thing, changes: Changes) -> None:
         """`thing.row` is the highest that it may take."""

@@ -1,9 +1,12 @@
-"""Lays out the flow graph: time runs down the rows, and each subagent has a lane. A placed node never moves."""
+"""Lays out the flow graph: time runs down the rows, and each subagent has a lane. A placed node never moves.
+
+A row is either the main thread's, which can then use the whole width, or its subagents'.
+"""
 
 from __future__ import annotations
 
 from bisect import insort
-from itertools import pairwise
+from itertools import count, pairwise
 
 from msgspec import Struct
 
@@ -36,13 +39,16 @@ class _Thread(Struct):
     # Subagents whose work has not yet come back to it.
     away: list[_Thread] = []
 
+    def is_over(self, at: int) -> bool:
+        return self.closed and self.end <= at
+
 
 class FlowLayout:
     def __init__(self) -> None:
         self._main = _Thread(lane=0, tail=[SESSION_NODE], tail_kind="session")
         self._agents: dict[str, _Thread] = {}
-        self._lanes = [self._main]
-        self._next_rows = [1]
+        self._lanes = {0: self._main}
+        self._next_rows = {0: 1}
         # An open model call gets its row when it first says something, and an open tool call may yet fail.
         self._silent: set[str] = set()
         self._open_rows: dict[str, int] = {}
@@ -67,7 +73,7 @@ class FlowLayout:
         self._note_landmark(node)
 
     def folds(self) -> list[Fold]:
-        end = max(self._next_rows)
+        end = max(self._next_rows.values())
         turns = [*self._turn_rows.items(), ("", end)]
         found = [Fold(id, "turn", row + 1, below - 1) for (id, row), (_, below) in pairwise(turns) if below > row + 1]
         for above, below in pairwise([*self._landmarks, end]):
@@ -78,30 +84,32 @@ class FlowLayout:
 
     def _open_lane(self, node: Node, entry: Entry) -> _Thread:
         parent = self._agents.get(entry.launch_turn_id, self._main)
-        free = (thread.lane for thread in self._lanes[1:] if thread.closed and thread.end <= node.start)
-        thread = _Thread(lane=next(free, len(self._lanes)), parent=parent, floor=parent.tail_row + 1)
-        thread.tail = [entry.launch_id] if entry.launch_turn_id else []
-        if thread.lane == len(self._lanes):
-            self._lanes.append(thread)
-            self._next_rows.append(0)
+        launches = [entry.launch_id] if entry.launch_turn_id else []
+        # Agents that were asked for together keep that order from left to right, whichever starts first.
+        first = 1 + (parent.tail.index(entry.launch_id) if entry.launch_id in parent.tail else 0)
+        lane = next(n for n in count(first) if not (held := self._lanes.get(n)) or held.is_over(node.start))
+        thread = _Thread(lane, parent, floor=parent.tail_row + 1, tail=launches)
         self._lanes[thread.lane] = self._agents[node.id] = thread
         parent.away.append(thread)
         return thread
 
     def _place(self, node: Node, thread: _Thread, generation_id: str) -> Place:
-        next_row = self._next_rows[thread.lane]
+        if thread.parent:
+            next_row = max(self._next_rows.get(thread.lane, 0), self._next_rows[0])
+        else:
+            next_row = max(self._next_rows.values())
         if generation_id and generation_id == thread.generation_id:
             slot = len(thread.tail) % (AGENT_SLOTS if thread.lane else MAIN_SLOTS)
             row = thread.tail_row if slot else next_row
             thread.tail.append(node.id)
         else:
-            slot, row = 0, max(next_row, thread.floor, thread.parent.tail_row if thread.parent else 0)
-            if node.kind == "turn":
-                row = self._turn_rows[node.id] = max(self._next_rows)
+            slot, row = 0, max(next_row, thread.floor)
             thread.before_tail = (*thread.tail, *self._returned(thread, node.start))
             thread.tail, thread.generation_id = [node.id], generation_id
+        if node.kind == "turn":
+            self._turn_rows[node.id] = row
         thread.tail_row, thread.tail_kind = row, node.kind
-        self._next_rows[thread.lane] = max(next_row, row + 1)
+        self._next_rows[thread.lane] = max(self._next_rows.get(thread.lane, 0), row + 1)
         above = thread.parent
         while above:
             above.floor, above = max(above.floor, row + 1), above.parent

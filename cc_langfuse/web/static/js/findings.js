@@ -60,6 +60,9 @@ export const ACTIVITIES = {
   ended: t("Ended"),
 };
 
+/** @param {string} kind */
+export const findingName = (kind) => KINDS[kind] ?? kind;
+
 /** @param {Activity} activity */
 export function activityBadge(activity) {
   return h("span", `activity ${activity}`, h("span", "dot"), ACTIVITIES[activity]);
@@ -72,7 +75,7 @@ export function activityBadge(activity) {
 export function findingChip(kind, count = 1) {
   const wasteful = WASTEFUL.includes(kind);
   const tone = wasteful ? "warning" : kind === "risky_command" ? "error" : "";
-  return h("span", `chip ${tone}`, wasteful && icon("flag"), KINDS[kind] ?? kind, count > 1 && h("b", {}, count));
+  return h("span", `chip ${tone}`, wasteful && icon("flag"), findingName(kind), count > 1 && h("b", {}, count));
 }
 
 /** @param {Finding} finding All but its kind and its subject. */

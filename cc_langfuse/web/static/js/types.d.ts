@@ -228,6 +228,8 @@ export interface SessionContext {
   signal: AbortSignal;
   selection(): string;
   select(id: string): void;
+  panel(): string;
+  closePanel(): void;
 }
 
 export interface SessionView {

@@ -140,7 +140,7 @@ export class Painter {
   card(box, { icon, colour, loud, selected, dim }) {
     this.context.globalAlpha = 1;
     this.box(box, { fill: dim ? "canvas" : "surface" });
-    this.context.globalAlpha = dim ? 0.38 : 1;
+    this.context.globalAlpha = dim ? 0.5 : 1;
     this.box(box, loud ? { fill: colour, tint: 0.09, stroke: colour, edge: 0.55 } : { stroke: "line-strong" });
     if (selected) this.box(grown(box, 2.5), { stroke: "accent", line: 2, radius: 10 });
     const middle = box.y + box.h / 2;

@@ -94,9 +94,9 @@ export class Stage {
   }
 
   /** The zoom and the left edge at which the scene's width fits, as far as text stays readable. */
-  fitted(bounds = this.scene.bounds()) {
+  fitted(bounds = this.scene.bounds(), atZoom = 0) {
     const room = this.width - MARGIN - MINIMAP_ROOM;
-    const zoom = Math.min(1, Math.max(MIN_FIT_ZOOM, room / bounds.w));
+    const zoom = atZoom || Math.min(1, Math.max(MIN_FIT_ZOOM, room / bounds.w));
     return { zoom, x: bounds.x - (MARGIN + Math.max(0, room - bounds.w * zoom) / 2) / zoom };
   }
 

@@ -6,6 +6,8 @@ import { styled, theme } from "../theme.js";
 
 const HOUR_MS = 3_600_000;
 const MOST_TOOLS = 10;
+// Plotly adds inline styles for maps, which the page's policy refuses, unless an element has this id.
+const MAP_STYLES = "17ae9e42e4fa3e7c06fe95ec91b1119e5a4c05dc79afabe050bbaba88da47580";
 // Without the bar of buttons there is none that would send a chart to Plotly's cloud.
 const CONFIG = { displayModeBar: false, showSendToCloud: false, responsive: true, showTips: false };
 
@@ -21,7 +23,7 @@ export function loadPlotly() {
       plotly = undefined;
       reject(new Error(t("Could not load this")));
     };
-    document.head.append(h("script", { src: "/plotly.min.js", onload, onerror }));
+    document.head.append(h("meta", { id: MAP_STYLES }), h("script", { src: "/plotly.min.js", onload, onerror }));
   });
   return plotly;
 }
@@ -89,11 +91,11 @@ function periodsOf(rows, step) {
 /**
  * @param {HTMLElement} body
  * @param {UsageRow[]} rows
- * @param {boolean} hourly
+ * @param {string} by
  * @param {AbortSignal} signal
  */
-export function drawUsage(body, rows, hourly, signal) {
-  const step = hourly ? HOUR_MS : 24 * HOUR_MS;
+export function drawUsage(body, rows, by, signal) {
+  const step = HOUR_MS * (by === "hour" ? 1 : by === "day" ? 24 : 7 * 24);
   const { x, range, series } = periodsOf(rows, step);
   const kinds = /** @type {const} */ ([
     ["cache_read_tokens", t("Cache read"), "series-1"],
@@ -136,11 +138,13 @@ export function drawUsage(body, rows, hourly, signal) {
         type: "date",
         range,
         showgrid: false,
-        tickformat: hourly ? "%m-%d %H:%M" : "%Y-%m-%d",
+        tickformat: by === "hour" ? "%m-%d %H:%M" : "%Y-%m-%d",
         nticks: 10,
+        ticklabelstandoff: 6,
         spikethickness: 1,
       },
       yaxis: {
+        ticksuffix: " ",
         gridcolor: styled("line"),
         zerolinecolor: styled("line-strong"),
         rangemode: "tozero",
@@ -153,7 +157,7 @@ export function drawUsage(body, rows, hourly, signal) {
         showgrid: false,
         zeroline: false,
         rangemode: "tozero",
-        tickprefix: "$",
+        tickprefix: " $",
         fixedrange: true,
         tickmode: "auto",
         nticks: 5,

@@ -26,7 +26,7 @@ function bars(rows, kind = "") {
         h(
           row.href ? "a" : "div",
           { href: row.href, title: row.name, "--size": row.size / largest, "--failed": (row.failed ?? 0) / largest },
-          h("span", "label", h("span", {}, row.name || t("unknown"))),
+          h("span", "label", h("span", {}, h("bdi", { dir: "ltr" }, row.name || t("unknown")))),
           h("small", {}, row.note),
           h("b", {}, row.figure),
         ),
@@ -115,7 +115,7 @@ export function fileBars(rows) {
       note: dotted(project, counted(reads, "{n} read", "{n} reads")),
       href: project ? href(["project", project]) : undefined,
     })),
-    "code",
+    "code paths",
   );
 }
 

@@ -28,14 +28,15 @@ export function dashboardScreen(signal) {
 }
 
 /**
- * @param {{ projects: string[], last_ms: number }} scope
+ * @param {{ projects: string[], first_ms: number, last_ms: number }} scope
  * @param {AbortSignal} signal
  */
-function dashboard({ projects, last_ms }, signal) {
+function dashboard({ projects, first_ms, last_ms }, signal) {
   const { query } = currentRoute();
   const days = query.get("days") ?? (Date.now() - last_ms < 29 * DAY_MS ? "30" : "0");
   const project = query.get("project") ?? "";
-  const by = query.get("by") ?? (days === "1" ? "hour" : "day");
+  const span = Math.min(Number(days) || Infinity, (last_ms - first_ms) / DAY_MS);
+  const by = query.get("by")?.match(/^(hour|day|week)$/)?.[0] ?? (span <= 2 ? "hour" : span <= 120 ? "day" : "week");
   const address = (/** @type {Record<string, string>} */ change) => href(["dashboard"], { days, project, ...change });
   const ask = (/** @type {string} */ part) => get(`dashboard/${part}`, { days, project }, signal);
   loadPlotly();
@@ -68,10 +69,11 @@ function dashboard({ projects, last_ms }, signal) {
       filled(h("div", "body"), figures, draw),
     );
 
-  const usage = ask(by === "hour" ? "usage-hourly" : "usage");
+  const usage = ask(`usage-${by}`);
   const periods = [
     ["hour", t("By hour")],
     ["day", t("By day")],
+    ["week", t("By week")],
   ];
   const period = h(
     "nav",
@@ -103,7 +105,7 @@ function dashboard({ projects, last_ms }, signal) {
         t("Tokens and cost"),
         12,
         usage.then(({ rows }) => rows),
-        (rows, body) => drawUsage(body, rows, by === "hour", signal),
+        (rows, body) => drawUsage(body, rows, by, signal),
         period,
       ),
       card(t("Cost by project"), 4, ask("projects"), (rows) =>

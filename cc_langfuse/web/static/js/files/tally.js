@@ -2,7 +2,7 @@
 
 /** @import { Link, LinkKind } from "../types.js" */
 /** @typedef {{ kind: LinkKind, source: string, target: string, count: number, fix: boolean }} Edge */
-/** @typedef {Record<LinkKind | "cost", number> & { fixed: boolean, lastFailure: string }} Counts */
+/** @typedef {Record<LinkKind | "cost", number> & { fixed: boolean, lastFailure: string, lastCall: string }} Counts */
 
 /** @returns {Counts} */
 export function noCounts() {
@@ -17,6 +17,7 @@ export function noCounts() {
     cost: 0,
     fixed: false,
     lastFailure: "",
+    lastCall: "",
   };
 }
 
@@ -41,7 +42,9 @@ export function tally(links, at) {
       counts.set(id, own);
       own[kind] += count;
       own.cost += cost;
-      if (kind === "failed") Object.assign(own, { fixed: fix, lastFailure: count ? call : own.lastFailure });
+      if (kind === "call") own.lastCall = call;
+      if (kind === "failed" && count) own.lastFailure = call;
+      if (kind === "failed" && call) own.fixed = fix || (own.fixed && id === source);
     }
   }
   return { edges: [...edges.values()], counts };

@@ -2,7 +2,7 @@
 
 import { clock, dateTime, dotted, duration } from "../format.js";
 import { counted, t } from "../i18n/index.js";
-import { lookOf, resultOf, titleOf } from "../session/look.js";
+import { laneColour, lookOf, resultOf, titleOf } from "../session/look.js";
 import { CARD_HEIGHT, laneBox, slotBox } from "./lines.js";
 
 const TEXT_LEFT = 37;
@@ -44,6 +44,8 @@ export function drawCard(painter, flow, step, place) {
     selected: flow.selected === step,
     dim: flow.causes.size > 0 && !flow.causes.has(step),
   };
+  const launched = flow.launchedLanes.get(step.id);
+  if (launched && (state === "done" || state === "running")) look.colour = laneColour(launched);
   const room = cell.w - TEXT_LEFT - PAD_RIGHT;
   const left = cell.x + TEXT_LEFT;
   /** @param {number} content */
@@ -79,7 +81,7 @@ export function drawCard(painter, flow, step, place) {
   // Side by side there is no room for both the name and the subject on a line, and the subject says more.
   const narrow = cell.w < NARROWEST + 20 && label !== "";
   const upper = (narrow ? 0 : titleRoom) + painter.width(label, font);
-  const lower = narrow ? dotted(title, result) : result;
+  const lower = narrow ? dotted(step.action !== "agent" && title, result) : result;
   const box = body(Math.max(upper, painter.width(lower, "small") + timeRoom));
   const inner = box.w - TEXT_LEFT - PAD_RIGHT;
   const middle = cell.y + (lower || time ? UPPER : CARD_HEIGHT / 2);

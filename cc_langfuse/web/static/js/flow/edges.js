@@ -3,14 +3,15 @@
 import { grown } from "../canvas/paint.js";
 import { laneColour } from "../session/look.js";
 import { cellOf } from "./cards.js";
-import { CARD_HEIGHT, GAP, laneBox, SPINE } from "./lines.js";
+import { CARD_HEIGHT, GAP, HANDOVER_GAP, laneBox, SPINE } from "./lines.js";
 
-const BEND = 7;
+const BEND = 8;
 
 /** @import { Box, Painter } from "../canvas/paint.js" */
 /** @import { Thread } from "../session/model.js" */
 /** @import { Place, Step } from "../types.js" */
 /** @import { FlowView } from "./view.js" */
+/** @typedef {(y: number) => number} Clamp Keeps a line that is thousands of rows long near the screen. */
 
 /**
  * Down from one point, across at the height `y`, and on to the other.
@@ -21,10 +22,22 @@ const BEND = 7;
  */
 function elbow(path, [x1, y1], y, [x2, y2]) {
   path.moveTo(x1, y1);
-  if (x1 !== x2) {
-    path.arcTo(x1, y, x2, y, Math.min(BEND, Math.abs(y - y1)));
-    path.arcTo(x2, y, x2, y2, Math.min(BEND, Math.abs(y2 - y)));
-  }
+  path.arcTo(x1, y, x2, y, BEND);
+  path.arcTo(x2, y, x2, y2, BEND);
+  path.lineTo(x2, y2);
+}
+
+/**
+ * Straight down, with a swing across between the two heights.
+ * @param {CanvasRenderingContext2D} path
+ * @param {number[]} from
+ * @param {number[]} between
+ * @param {number[]} to
+ */
+function swing(path, [x1, y1], [top, bottom], [x2, y2]) {
+  path.moveTo(x1, y1);
+  path.lineTo(x1, top);
+  path.bezierCurveTo(x1, bottom, x2, top, x2, bottom);
   path.lineTo(x2, y2);
 }
 
@@ -35,8 +48,9 @@ function elbow(path, [x1, y1], y, [x2, y2]) {
  * @param {Step[]} visible
  */
 export function drawEdges(painter, flow, view, visible) {
-  const near = grown(view, 2 * CARD_HEIGHT);
-  const clamp = (/** @type {number} */ y) => Math.min(Math.max(y, near.y), near.y + near.h);
+  const near = grown(view, 3 * CARD_HEIGHT);
+  /** @type {Clamp} */
+  const clamp = (y) => Math.min(Math.max(y, near.y), near.y + near.h);
   for (const thread of flow.model.threads.values()) drawThread(painter, flow, thread, clamp);
   painter.stroke("edge", {}, (path) => {
     path.moveTo(SPINE, clamp(CARD_HEIGHT));
@@ -66,7 +80,7 @@ function traceBranch(path, flow, step, place) {
   const spine = laneBox(place.lane).x + SPINE;
   const bottom = y + CARD_HEIGHT;
   elbow(path, [spine, y - GAP], y - GAP / 2, [x + SPINE, y]);
-  const continues = place.lane > 0 || flow.spineEnd > bottom;
+  const continues = (place.lane > 0 || flow.spineEnd > bottom) && !flow.launchedLanes.has(step.id);
   if (continues && flow.playhead.stateOf(step) !== "running") {
     elbow(path, [x + SPINE, bottom], bottom + GAP / 2, [spine, bottom + GAP]);
   }
@@ -76,7 +90,7 @@ function traceBranch(path, flow, step, place) {
  * @param {CanvasRenderingContext2D} path
  * @param {FlowView} flow
  * @param {Place} place
- * @param {(y: number) => number} clamp
+ * @param {Clamp} clamp
  */
 function traceCauses(path, flow, place, clamp) {
   for (const id of place.after) {
@@ -93,47 +107,62 @@ function traceCauses(path, flow, place, clamp) {
  * @param {Painter} painter
  * @param {FlowView} flow
  * @param {Thread} thread
- * @param {(y: number) => number} clamp
+ * @param {Clamp} clamp
  */
 function drawThread(painter, flow, { head, steps, returnsTo }, clamp) {
   const { lines, model, playhead } = flow;
-  const last = steps.findLast((step) => playhead.hasBegun(step));
+  const last = playhead.hasBegun(head) ? steps.findLast((step) => playhead.hasBegun(step)) : undefined;
   if (!head.place || !last?.place) return;
-  if (lines.isHidden(head.place.row) && lines.top(head.place.row) === lines.top(last.place.row)) return;
+  // Lanes show only from their first to their last row in sight, so that they do not cross a stack of folded turns.
+  const [first, final] = lines.shownWithin(head.place.row, last.place.row);
+  if (first > final) return;
   const colour = laneColour(head.place.lane);
-  const { x, w } = laneBox(head.place.lane);
-  const top = clamp(lines.top(head.place.row));
-  const bottom = clamp(lines.top(last.place.row) + CARD_HEIGHT);
-  const faded = flow.causes.size > 0 && !flow.causes.has(head);
-  const look = { alpha: faded ? 0.25 : 0.8 };
-  // Edges of neighbouring lanes share the gap between two rows.
-  const level = GAP / 2 + ((head.place.lane % 3) - 1) * 2.5;
+  const x = laneBox(head.place.lane).x + SPINE;
+  const top = clamp(lines.tops[first]);
+  const bottom = clamp(lines.tops[final] + CARD_HEIGHT);
+  const alpha = flow.causes.size > 0 && !flow.causes.has(head) ? 0.25 : 0.85;
   if (top < bottom) {
-    const lane = { x: x - 9, y: top - 5, w: w + 18, h: bottom - top + 10 };
-    painter.box(lane, { fill: colour, tint: 0.055, radius: 12 });
-    painter.stroke(colour, { alpha: faded ? 0.25 : 0.5 }, (path) =>
-      elbow(path, [x + SPINE, top], top, [x + SPINE, bottom]),
+    drawBands(
+      painter,
+      flow,
+      head.place.lane,
+      Math.max(first, lines.lineAt(top)),
+      Math.min(final, lines.lineAt(bottom)),
     );
+    painter.stroke(colour, { alpha: alpha * 0.6 }, (path) => swing(path, [x, top], [top, top], [x, bottom]));
   }
   const launch = model.steps.get(head.launch ?? "")?.place;
   if (launch && !lines.isHidden(launch.row)) {
     const from = cellOf(flow, launch);
     const y = clamp(from.y + CARD_HEIGHT);
-    const points = [
-      [from.x + 3 * SPINE, y],
-      [x + SPINE, top],
-    ];
-    if (y < top) painter.stroke(colour, look, (path) => elbow(path, points[0], y + level, points[1]));
+    const between = [Math.max(y, top - GAP - HANDOVER_GAP), top];
+    if (y < top) painter.stroke(colour, { alpha }, (path) => swing(path, [from.x + SPINE, y], between, [x, top]));
   }
   const next = model.steps.get(returnsTo ?? "");
   if (next?.place && playhead.hasBegun(next) && !lines.isHidden(next.place.row)) {
     const to = cellOf(flow, next.place);
     const y = clamp(to.y);
-    const points = [
-      [x + SPINE, bottom],
-      [to.x + 3 * SPINE, y],
-    ];
-    if (bottom < y)
-      painter.stroke(colour, { ...look, dash: [4, 4] }, (path) => elbow(path, points[0], y - level, points[1]));
+    const between = [Math.max(bottom, y - GAP - HANDOVER_GAP), y];
+    const look = { alpha, dash: [4, 4] };
+    if (bottom < y) painter.stroke(colour, look, (path) => swing(path, [x, bottom], between, [to.x + SPINE, y]));
+  }
+}
+
+/**
+ * A lane's tint, broken wherever the main thread goes on beside a subagent in the background.
+ * @param {Painter} painter
+ * @param {FlowView} flow
+ * @param {number} lane
+ * @param {number} first A line.
+ * @param {number} last
+ */
+function drawBands(painter, { lines }, lane, first, last) {
+  const { x, w } = laneBox(lane);
+  for (let start = first, line = first; line <= last + 1; line++) {
+    if (line <= last && !lines.isMain(line)) continue;
+    const [top, bottom] = [lines.tops[start], lines.tops[line - 1] + CARD_HEIGHT];
+    const band = { x: x - 8, y: top - 7, w: w + 16, h: bottom - top + 14 };
+    if (start < line) painter.box(band, { fill: laneColour(lane), tint: 0.07, radius: 13 });
+    start = line + 1;
   }
 }

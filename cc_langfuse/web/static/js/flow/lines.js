@@ -7,11 +7,14 @@ export const GAP = 16;
 /** From a card's left edge to the middle of its icon, through which edges run. */
 export const SPINE = 18;
 export const GUTTER = 96;
+/** More room where work passes from the main thread to subagents, or back. */
+export const HANDOVER_GAP = 26;
+const LANES_LEFT = 52;
 const TURN_GAP = 10;
 const SLOT_GAP = 10;
-const LANE_GAP = 40;
-const MAIN = { width: 620, slots: 3 };
-const AGENT = { width: 330, slots: 2 };
+const LANE_GAP = 28;
+const MAIN = { width: 630, slots: 3 };
+const AGENT = { width: 368, slots: 2 };
 // What the first screen aims for.
 const ROWS_AT_FIRST = 30;
 
@@ -21,7 +24,7 @@ const ROWS_AT_FIRST = 30;
 /** @param {number} lane */
 export function laneBox(lane) {
   if (!lane) return { x: 0, w: MAIN.width };
-  return { x: MAIN.width + LANE_GAP + (lane - 1) * (AGENT.width + LANE_GAP), w: AGENT.width };
+  return { x: LANES_LEFT + (lane - 1) * (AGENT.width + LANE_GAP), w: AGENT.width };
 }
 
 /** @param {Place} place */
@@ -49,6 +52,7 @@ export class Lines {
 
   /** Folds the older turns, and long runs if much is left. What arrives later stays open, so nothing jumps. */
   foldForFirstScreen() {
+    if (this.model.rows.length <= 2 * ROWS_AT_FIRST) return;
     const folds = [...this.model.folds.values()].sort((a, b) => b.first - a.first);
     const turns = folds.filter((fold) => fold.kind === "turn");
     let rows = 0;
@@ -56,9 +60,7 @@ export class Lines {
       if (rows >= ROWS_AT_FIRST) this.closed.set(turn.id, turn);
       else rows += turn.last - turn.first + 2;
     }
-    if (this.model.rows.length > 2 * ROWS_AT_FIRST) {
-      for (const fold of folds) if (fold.kind === "run") this.closed.set(fold.id, fold);
-    }
+    for (const fold of folds) if (fold.kind === "run") this.closed.set(fold.id, fold);
   }
 
   /** @param {Fold} fold */
@@ -87,8 +89,9 @@ export class Lines {
     for (let row = 0; row < rows.length; row++) {
       const fold = closedAt.get(row);
       if (fold?.kind !== "turn") {
-        if (rows[row]?.[0].kind === "turn" && !this.#hidden[row - 1]) y += TURN_GAP;
-        this.shown.push(fold ?? row);
+        const line = this.shown.push(fold ?? row) - 1;
+        if (line && this.isMain(line) !== this.isMain(line - 1)) y += HANDOVER_GAP;
+        else if (rows[row]?.[0].kind === "turn" && !this.#hidden[row - 1]) y += TURN_GAP;
         this.tops.push(y);
         y += CARD_HEIGHT + GAP;
       }
@@ -98,6 +101,24 @@ export class Lines {
       row = last;
     }
     this.height = y;
+  }
+
+  /** @param {number} line A row is either the main thread's or its subagents'. */
+  isMain(line) {
+    const shown = this.shown[line];
+    return !this.model.rows[typeof shown === "number" ? shown : shown.first]?.[0].place?.lane;
+  }
+
+  /**
+   * The first and the last line of subagents between two rows.
+   * @param {number} firstRow
+   * @param {number} lastRow
+   */
+  shownWithin(firstRow, lastRow) {
+    let [first, last] = [this.#lineOfRow[firstRow], this.#lineOfRow[lastRow]];
+    while (first <= last && this.isMain(first)) first++;
+    while (first <= last && this.isMain(last)) last--;
+    return [first, last];
   }
 
   /** @param {number} row */

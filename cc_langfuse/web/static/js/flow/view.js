@@ -2,26 +2,32 @@
 
 import { Stage } from "../canvas/stage.js";
 import { h, icon, iconButton } from "../dom.js";
-import { clock, dotted, duration } from "../format.js";
+import { dotted, duration } from "../format.js";
 import { t } from "../i18n/index.js";
 import { onKeys } from "../keys.js";
-import { lookOf, Tally, titleOf } from "../session/look.js";
+import { lookOf, titleOf } from "../session/look.js";
+import { Tally, turnTallies } from "../session/tally.js";
 import { cellOf, drawCard, drawPending, drawRun } from "./cards.js";
 import { drawEdges } from "./edges.js";
 import { CARD_HEIGHT, GAP, GUTTER, Lines, laneBox } from "./lines.js";
+import { drawFinding, drawMargin } from "./notes.js";
 
 const ANIMATION_MS = 60;
 const EDGE_ROOM = 30;
 
 /** @import { Box, Painter } from "../canvas/paint.js" */
 /** @import { Target } from "../canvas/stage.js" */
-/** @import { Fold, SessionContext, Step } from "../types.js" */
+/** @import { Finding, Fold, SessionContext, Step } from "../types.js" */
 
 export class FlowView {
   /** @type {Step | undefined} */
   selected;
   /** @type {Set<Step>} */
   causes = new Set();
+  /** @type {Map<string, Finding>} By the step at which each begins. */
+  findings = new Map();
+  /** @type {Map<string | undefined, number>} The lane that each launching call opened. */
+  launchedLanes = new Map();
   /** How far down the main thread has come. */
   spineEnd = 0;
   #following = true;
@@ -73,14 +79,19 @@ export class FlowView {
       this.model.rows.findLastIndex((row) => row?.some(begun)),
     );
     this.selected = this.model.steps.get(this.session.selection());
-    this.causes = this.selected?.place ? this.model.causesOf(this.selected) : new Set();
+    this.launchedLanes = new Map(
+      [...this.model.threads.values()].map(({ head }) => [head.launch, this.model.laneOf(head)]),
+    );
+    const notable = this.model.findings.filter(({ kind }) => kind !== "api_error");
+    this.findings = new Map(notable.map((finding) => [finding.observation_id, finding]));
+    this.causes = this.selected?.place?.row ? this.model.causesOf(this.selected) : new Set();
     this.#refold(() => !this.playhead.live && this.#following && this.lines.reveal(this.#edgeRow));
     if (this.#following) this.#aim();
   }
 
   showSelection() {
     const place = this.selected?.place;
-    if (!place) return;
+    if (!place?.row) return;
     this.moved();
     this.#refold(() => this.lines.reveal(place.row));
     if (this.#aimed) this.stage.show(cellOf(this, place));
@@ -93,17 +104,7 @@ export class FlowView {
 
   /** @param {Step} turn With its subagents, if it is of the main thread. */
   tallyOf(turn) {
-    if (!this.#tallies) {
-      const tallies = (this.#tallies = new Map());
-      for (const step of this.model.ordered) {
-        if (!this.playhead.hasBegun(step)) break;
-        const root = this.model.threads.has(step.turn) ? this.model.rootOf(step)?.id : undefined;
-        for (const id of root && root !== step.turn ? [step.turn, root] : [step.turn]) {
-          if (!tallies.has(id)) tallies.set(id, new Tally());
-          tallies.get(id).add(step, this.playhead.at);
-        }
-      }
-    }
+    this.#tallies ??= turnTallies(this.model, this.playhead.at);
     return this.#tallies.get(turn.id) ?? new Tally();
   }
 
@@ -124,10 +125,11 @@ export class FlowView {
   /** @returns {Box} */
   bounds(lanes = this.model.lanes) {
     const { x, w } = laneBox(lanes - 1);
+    const right = Math.max(x + w + 10, laneBox(0).w + GUTTER);
     return {
       x: -GUTTER,
       y: -GAP,
-      w: GUTTER + x + w + 10,
+      w: GUTTER + right,
       h: this.lines.height + GAP + (this.#pending() ? CARD_HEIGHT : 0),
     };
   }
@@ -153,11 +155,12 @@ export class FlowView {
       if (!step.place) continue;
       const box = drawCard(painter, this, step, step.place);
       targets.push({ box, tip: dotted(titleOf(step), step.label), act: () => this.session.select(step.id) });
-      if (!step.place.lane && !step.place.slot) this.#drawMargin(painter, step, box, targets);
+      if (step === model.rows[step.place.row][0]) targets.push(...drawMargin(painter, this, step, box));
+      drawFinding(painter, this, step, box);
     }
     for (const fold of shown.filter((line) => typeof line !== "number")) {
       for (const box of drawRun(painter, this, fold))
-        targets.push({ box, tip: t("Unfold"), act: () => this.#toggle(fold) });
+        targets.push({ box, tip: t("Unfold"), act: () => this.toggle(fold) });
     }
     if (pending) drawPending(painter, lines.height, pending);
     clearTimeout(this.#timer);
@@ -185,7 +188,7 @@ export class FlowView {
     const first = !this.#aimed;
     this.#aimed = true;
     if (this.#following || first) this.#aim(true);
-    if (this.selected?.place) this.stage.show(cellOf(this, this.selected.place));
+    if (this.selected?.place?.row) this.stage.show(cellOf(this, this.selected.place));
   }
 
   clickedNothing() {
@@ -200,8 +203,8 @@ export class FlowView {
     const near = lines.shown.slice(lines.lineAt(bottom - 1.2 * stage.height), lines.lineAt(bottom) + 1);
     const steps = near.flatMap((line) => (typeof line === "number" && model.rows[line]) || []);
     const lanes = Math.max(0, ...steps.map((step) => (this.playhead.hasBegun(step) ? model.laneOf(step) : 0))) + 1;
-    // Room for one subagent is kept from the start, so that the first does not shift the picture.
-    const { x, zoom } = stage.fitted(this.bounds(Math.max(lanes, model.active || model.lanes > 1 ? 2 : 1)));
+    const { zoom } = stage.fitted(this.bounds(lanes));
+    const { x } = stage.fitted(this.bounds(), zoom);
     stage.glide({ x, zoom, y: Math.max(-1.5 * GAP, bottom - stage.height / zoom) }, atOnce);
   }
 
@@ -217,33 +220,15 @@ export class FlowView {
     return { icon: head.running_tool ? "tool" : "thought", colour: "muted", text };
   }
 
-  /**
-   * The time at the left of a row, and the handle of a fold that starts there.
-   * @param {Painter} painter
-   * @param {Step} step
-   * @param {Box} card
-   * @param {Target[]} targets
-   */
-  #drawMargin(painter, step, card, targets) {
-    const middle = card.y + CARD_HEIGHT / 2;
-    if (step.kind !== "session") painter.text(clock(step.start), -34, middle, "small", "faint", "right");
-    const fold = this.model.folds.get(step.id) ?? this.model.folds.get(`run-${step.place?.row}`);
-    if (!fold) return;
-    const closed = this.lines.closed.has(fold.id);
-    painter.icon(fold.kind === "run" ? "fold" : closed ? "right" : "down", -16, middle, "muted");
-    const box = { x: -30, y: card.y, w: 28, h: CARD_HEIGHT };
-    targets.push({ box, tip: closed ? t("Unfold") : t("Fold"), act: () => this.#toggle(fold) });
-  }
-
   /** @param {Fold} fold */
-  #toggle(fold) {
+  toggle(fold) {
     this.moved();
     this.#refold(() => this.lines.toggle(fold));
   }
 
   #toggleSelectedTurn() {
     const fold = this.model.folds.get(this.selected?.id ?? "");
-    if (fold) this.#toggle(fold);
+    if (fold) this.toggle(fold);
   }
 
   /** @param {() => unknown} change The top row in view stays where it is. */

@@ -30,6 +30,7 @@ export const CHINESE = {
   Dashboard: "仪表盘",
   "Nothing in this period": "此时段没有记录",
   "By hour": "按小时",
+  "By week": "按周",
   "By day": "按天",
   Project: "项目",
   "All projects": "全部项目",

@@ -19,7 +19,7 @@ export class Header {
       files: h("a", {}, icon("graph"), t("Files and commands")),
     };
     this.title = h("div", "title");
-    this.overview = h("button", { onclick: () => session.select(session.selection() === OVERVIEW ? "" : OVERVIEW) });
+    this.overview = h("button", { onclick: () => session.toggleOverview() });
     this.element = h("header", {}, this.title, h("nav", "segmented", Object.values(this.tabs)), this.overview);
   }
 
@@ -31,7 +31,7 @@ export class Header {
       tab.href = href(["session", id, name], { node, at: playhead.live ? "" : String(Math.ceil(playhead.at)) });
       tab.ariaCurrent = name === viewName ? "page" : null;
     }
-    this.overview.ariaPressed = String(node === OVERVIEW);
+    this.overview.ariaPressed = String(this.session.panel() === OVERVIEW);
     const { head, findings } = model;
     const flagged = findings.some(({ kind }) => WASTEFUL.includes(kind));
     const drawn = JSON.stringify([head, findings.length, flagged]);

@@ -37,6 +37,8 @@ export class Inspector {
   #deliveries = {};
   #drawn = "";
   #shownId = "";
+  /** @type {AbortController | null} */
+  #open = null;
 
   /** @param {SessionContext} session */
   constructor(session) {
@@ -44,15 +46,12 @@ export class Inspector {
     this.header = h("header");
     this.trace = h("span", "trace");
     this.content = h("div", "content");
-    this.element = h("aside", { class: "inspector", hidden: true, "aria-live": "polite" }, this.header, this.content);
+    this.element = h("aside", { class: "inspector", hidden: true }, this.header, this.content);
   }
-
-  /** @type {AbortController | null} */
-  #open = null;
 
   update() {
     const { model } = this.session;
-    const id = this.session.selection();
+    const id = this.session.panel();
     const step = model.steps.get(id);
     const thing = model.things.get(id);
     this.element.hidden = !step && !thing;
@@ -105,7 +104,7 @@ export class Inspector {
       chip,
       h("span", "grow"),
       this.trace,
-      iconButton("close", t("Close"), () => this.session.select("")),
+      iconButton("close", t("Close"), () => this.session.closePanel()),
     );
   }
 

@@ -1,6 +1,5 @@
 // The icon, colour and name of a step, the same in every view.
 
-import { dotted, money } from "../format.js";
 import { counted, t } from "../i18n/index.js";
 
 const LANE_COLOURS = 4;
@@ -77,31 +76,4 @@ export function resultOf(step) {
 /** @param {State} state */
 export function stateName(state) {
   return { running: t("Running"), done: t("Done"), warning: t("Warning"), error: t("Failed") }[state];
-}
-
-export class Tally {
-  calls = 0;
-  errors = 0;
-  cost = 0;
-  unpriced = false;
-
-  /**
-   * @param {Step} step
-   * @param {number} at The playhead. A cost or an error counts once its step has ended.
-   */
-  add(step, at) {
-    if (step.kind === "tool" && step.start <= at) this.calls++;
-    if (step.end > at) return;
-    if (step.state === "error" && (step.kind === "tool" || step.kind === "error")) this.errors++;
-    this.cost += step.cost ?? 0;
-    this.unpriced ||= step.unpriced ?? false;
-  }
-
-  toString() {
-    return dotted(
-      this.calls && counted(this.calls, "{n} call", "{n} calls"),
-      this.errors && counted(this.errors, "{n} error", "{n} errors"),
-      this.cost && money(this.cost, this.unpriced),
-    );
-  }
 }

@@ -2,9 +2,10 @@
 
 import { h, icon } from "../dom.js";
 import { findingChip, findingFacts } from "../findings.js";
-import { clock, dotted, duration, money, whole } from "../format.js";
+import { clock, dotted, money, whole } from "../format.js";
 import { t } from "../i18n/index.js";
-import { lookOf, resultOf, Tally, titleOf } from "./look.js";
+import { lookOf, resultOf, titleOf } from "./look.js";
+import { Tally, turnTallies } from "./tally.js";
 
 const MOST_TURNS = 300;
 
@@ -50,9 +51,8 @@ export function findingItem(session, finding) {
  * @param {SessionContext} session
  * @param {Step} step
  */
-export function stepItem(session, step) {
+export function stepItem(session, step, outcome = resultOf(step)) {
   const look = lookOf(step, step.state);
-  const outcome = step.kind === "turn" ? duration(step.end - step.start) : resultOf(step);
   return h(
     "button",
     { class: "item step", onclick: () => session.select(step.id) },
@@ -74,6 +74,7 @@ export function overview(session, deliveries) {
   const { model, source } = session;
   const tally = new Tally();
   for (const step of model.ordered) tally.add(step, Infinity);
+  const tallies = turnTallies(model, Infinity);
   const turns = model.ordered.filter((step) => step.kind === "turn");
   const facts = [
     [t("Cost"), money(tally.cost, tally.unpriced)],
@@ -110,7 +111,12 @@ export function overview(session, deliveries) {
       turns
         .slice(-MOST_TURNS)
         .map((turn) =>
-          h("div", "turn-item", stepItem(session, turn), deliveries[turn.id] && traceLink(deliveries[turn.id])),
+          h(
+            "div",
+            "turn-item",
+            stepItem(session, turn, String(tallies.get(turn.id))),
+            deliveries[turn.id] && traceLink(deliveries[turn.id]),
+          ),
         ),
     ),
   ];

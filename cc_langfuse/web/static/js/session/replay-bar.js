@@ -4,7 +4,7 @@ import { fill, h, icon, iconButton, picker } from "../dom.js";
 import { clock, dateTime, dotted, money } from "../format.js";
 import { counted, t } from "../i18n/index.js";
 import { onKeys } from "../keys.js";
-import { Tally } from "./look.js";
+import { Tally } from "./tally.js";
 
 const SPEEDS = [1, 2, 4, 8, 16, 64, 256];
 const TRACK_STEPS = 10_000;
@@ -87,7 +87,8 @@ export class ReplayBar {
     this.play.title = this.play.ariaLabel = action;
     this.live.ariaPressed = String(playhead.live);
     this.live.classList.toggle("active", model.active);
-    const [here, back] = this.session.source.save ? [t("Live"), t("Back to live")] : [t("End"), t("To the end")];
+    const [here, back] =
+      model.head?.activity !== "ended" ? [t("Live"), t("Back to live")] : [t("End"), t("To the end")];
     if (this.live.textContent !== (playhead.live ? here : back)) this.live.textContent = playhead.live ? here : back;
     if (this.#marksStale) this.#drawMarks();
   }

@@ -14,6 +14,8 @@ import { SessionModel } from "./model.js";
 import { Playhead } from "./playhead.js";
 import { ReplayBar } from "./replay-bar.js";
 
+const WIDE_PX = 1280;
+
 /** @type {Record<string, new (session: SessionScreen) => SessionView>} */
 const VIEWS = { flow: FlowView, timeline: TimelineView, files: SessionFiles };
 
@@ -26,6 +28,7 @@ export class SessionScreen {
   #views = new Map();
   #viewLife = new AbortController();
   #addressTimer = 0;
+  #overviewClosed = false;
 
   /**
    * @param {string} id
@@ -62,8 +65,8 @@ export class SessionScreen {
     onKeys(
       {
         ...Object.fromEntries(tabs),
-        Escape: () => this.select(""),
-        i: () => this.select(this.#selected === OVERVIEW ? "" : OVERVIEW),
+        Escape: () => this.closePanel(),
+        i: () => this.toggleOverview(),
         e: () => this.#nextError(),
         l: () => this.#goLive(),
       },
@@ -75,6 +78,22 @@ export class SessionScreen {
 
   selection() {
     return this.#selected;
+  }
+
+  /** What the panel shows. Beside a narrow flow graph there is room for the overview, until it is closed. */
+  panel() {
+    const spare = this.#viewName === "flow" && this.model.lanes <= 3 && innerWidth >= WIDE_PX;
+    return this.#selected || (spare && !this.#overviewClosed ? OVERVIEW : "");
+  }
+
+  closePanel() {
+    this.#overviewClosed ||= this.panel() === OVERVIEW;
+    this.select("");
+  }
+
+  toggleOverview() {
+    if (this.panel() === OVERVIEW) this.closePanel();
+    else this.select(OVERVIEW);
   }
 
   /** @param {string} id A step, a file or command, the overview, or nothing. */
@@ -117,6 +136,7 @@ export class SessionScreen {
       fill(this.body, view.element);
       view.enter(this.#viewLife.signal);
     }
+    this.element.classList.toggle("moving", model.active || !this.playhead.live);
     this.inspector.update();
     this.replayBar.update();
     view.update();
