@@ -113,6 +113,7 @@ def test_the_other_groupings(rig):
         (["--since", "last week"], "--since is 'last week'. Give a date such as"),
         (["--since", "2026-03-03", "--until", "2026-03-02"], "is not before --until"),
         (["--timezone", "Mars/Base"], "an IANA time zone"),
+        (["--project", "caf\udce9"], "Set your terminal to UTF-8"),
     ],
 )
 def test_bad_options_name_the_cause(rig, options, message):

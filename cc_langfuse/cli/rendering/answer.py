@@ -13,6 +13,7 @@ import typer
 from cc_langfuse.cli.common import current_store, print_json, settings_for
 from cc_langfuse.cli.rendering.layout import sentence, write
 from cc_langfuse.daemon.lock import running_pid
+from cc_langfuse.errors import UserError
 from cc_langfuse.insights.findings import has_other_thresholds, refresh_findings
 from cc_langfuse.insights.selection import Selection, select
 from cc_langfuse.settings import Settings
@@ -70,6 +71,10 @@ class Answer:
 def answering(context: typer.Context) -> Iterator[Answer]:
     """Reads the options that all report commands have, and brings the store and its findings up to date."""
     options = context.params
+    for text in map(options.get, ("text", "session", "project")):
+        # Python keeps the bytes that it could not decode as lone surrogates.
+        if isinstance(text, str) and text != text.encode(errors="replace").decode():
+            raise UserError(f"{text!r} is not valid text. Set your terminal to UTF-8.")
     settings = settings_for(context, CC_LANGFUSE_TIMEZONE=options["timezone"])
     selection = select(options["since"], options["until"], options["project"], settings.timezone)
     with current_store(settings) as store:
