@@ -16,10 +16,11 @@ from cc_langfuse.store.outbox_queries import (
     begun_sessions,
     files_of,
     parcels_of,
+    sessions_by_id,
     unsent_in,
     unsent_since,
 )
-from cc_langfuse.store.records import get_session, sessions_changed
+from cc_langfuse.store.records import sessions_changed
 
 LIVE_MS = 120_000
 
@@ -50,11 +51,10 @@ class Backlog:
             self._revision = revision
         self.refresh_parcels()
 
-    def look_at(self, session_id: str) -> None:
-        """In place of `refresh`, for a view of one session."""
-        if session := get_session(self.store, session_id):
-            self._follow([session])
-            self.refresh_parcels()
+    def look_at(self, session_ids: Iterable[str]) -> None:
+        """In place of `refresh`, for one look at some sessions."""
+        self._follow(sessions_by_id(self.store, session_ids))
+        self.refresh_parcels()
 
     def refresh_parcels(self) -> None:
         self.parcels = [held for held in parcels_of(self.store, self.destination.n) if self.allows(held[0])]

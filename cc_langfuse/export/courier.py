@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from cc_langfuse.export.api import NoReadBack
 from cc_langfuse.export.backlog import Backlog
-from cc_langfuse.export.errands import NEVER, Backoff, Errand
-from cc_langfuse.export.failures import Failure
+from cc_langfuse.export.errands import NEVER, Backoff, Lane
 from cc_langfuse.export.probe import Probe
 from cc_langfuse.export.read_back import ReadBack
 from cc_langfuse.export.route import destination_of
@@ -25,7 +24,7 @@ from cc_langfuse.store.outbox_destinations import Destination, add_destination, 
 # On a stop, requests in flight get this long. Those that take longer are read back by the next run.
 GRACE_S = 1.5
 # How often `stop`, and what other processes wrote, are looked at when nothing sets `wake`.
-TICK_S = 0.5
+TICK_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +32,7 @@ log = logging.getLogger(__name__)
 class Courier:
     def __init__(self, run: Run, rules: Rules) -> None:
         self.run, self._rules, self._route = run, rules, run.api.transport.route
-        self._contact: Errand[Destination] | None = None
-        self._contact_backoff = Backoff()
+        self._contact = Lane(run.wake, self._adopt, run.fail)
         destination = destination_of(run.store, self._route, rules.since_ms)
         with run.writing():
             keep_first_window(run.store, destination)
@@ -47,7 +45,7 @@ class Courier:
     @property
     def busy(self) -> bool:
         """Whether a request that spans depend on is under way."""
-        return bool(self._contact) or self._spans.busy or self._read_back.busy or self.probe.busy
+        return self._spans.busy or any(lane.busy for lane in (self._contact, self._read_back.lane, self.probe.lane))
 
     @property
     def posting(self) -> bool:
@@ -56,14 +54,17 @@ class Courier:
     @property
     def backoffs(self) -> list[Backoff]:
         """Of all that spans depend on."""
-        return [self._contact_backoff, self._spans.backoff, self._read_back.backoff, self.probe.backoff]
+        return [self._contact.backoff, self._spans.backoff, self._read_back.lane.backoff, self.probe.lane.backoff]
 
     def step(self) -> float:
         """Gives the monotonic time at which to call it again, if `wake` is not set before."""
         self.run.wake.clear()
         self._store_version = outside_changes(self.run.store)
-        if not self.connected and (again_at := self._connect()) is not None:
-            return again_at
+        self._contact.land()
+        if not self.connected:
+            if not self._contact.busy and self._contact.backoff.ready:
+                self._contact.start(self._identify)
+            return NEVER if self._contact.busy else self._contact.backoff.next_try_at
         self.backlog.refresh()
         self._land()
         return min(
@@ -96,28 +97,14 @@ class Courier:
         self._read_back = ReadBack(self.run, self.backlog)
 
     def _land(self) -> None:
-        for part in (self._spans, self._read_back, self.probe, self.scores):
+        for part in (self._spans, self._read_back.lane, self.probe.lane, self.scores.lane):
             part.land()
 
-    def _connect(self) -> float | None:
-        """None once the destination is known."""
-        backoff = self._contact_backoff
-        if self._contact and self._contact.done:
-            errand, self._contact = self._contact, None
-            try:
-                found = errand.result()
-            except Failure as failure:
-                self.run.fail(backoff, failure)
-            else:
-                backoff.succeed()
-                with self.run.writing():
-                    destination = add_destination(self.run.store, self._route.digest, found)
-                log.info("sending to %s", destination.host)
-                self._serve(destination)
-                return None
-        if self._contact is None and backoff.ready:
-            self._contact = Errand(self._identify, self.run.wake)
-        return NEVER if self._contact else backoff.next_try_at
+    def _adopt(self, identified: Destination) -> None:
+        with self.run.writing():
+            destination = add_destination(self.run.store, self._route.digest, identified)
+        log.info("sending to %s", destination.host)
+        self._serve(destination)
 
     def _identify(self) -> Destination:
         api, new = self.run.api, self.backlog.destination

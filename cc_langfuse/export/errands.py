@@ -67,3 +67,35 @@ class Backoff:
         """Starts afresh, unless the failure has just happened or the server asked for the pause."""
         if self.failure and not self.failure.retry_after_s and time.monotonic() - self.failed_at > 1:
             self.failure, self.failures, self.next_try_at = None, 0, 0.0
+
+
+class Lane(Generic[T]):
+    """One errand at a time, and a pause after each that fails."""
+
+    def __init__(
+        self, wake: threading.Event, on_answer: Callable[[T], None], on_failure: Callable[[Backoff, Failure], None]
+    ) -> None:
+        self._wake, self._on_answer, self._on_failure = wake, on_answer, on_failure
+        self._errand: Errand[T] | None = None
+        self.backoff = Backoff()
+        self.started_at = -NEVER
+
+    @property
+    def busy(self) -> bool:
+        return self._errand is not None
+
+    def start(self, work: Callable[[], T]) -> None:
+        self.started_at, self._errand = time.monotonic(), Errand(work, self._wake)
+
+    def land(self) -> None:
+        """Hands on the outcome, if there is one, in the caller's thread."""
+        if self._errand is None or not self._errand.done:
+            return
+        errand, self._errand = self._errand, None
+        try:
+            answer = errand.result()
+        except Failure as failure:
+            self._on_failure(self.backoff, failure)
+        else:
+            self.backoff.succeed()
+            self._on_answer(answer)

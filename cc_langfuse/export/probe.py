@@ -7,8 +7,7 @@ from collections import defaultdict
 
 from cc_langfuse.export.api import IDS_PER_QUERY, NoReadBack
 from cc_langfuse.export.backlog import Backlog
-from cc_langfuse.export.errands import NEVER, Backoff, Errand
-from cc_langfuse.export.failures import Failure
+from cc_langfuse.export.errands import NEVER, Lane
 from cc_langfuse.export.run import Run
 from cc_langfuse.store.outbox import Outbox
 from cc_langfuse.store.outbox_queries import first_traces
@@ -22,14 +21,7 @@ class Probe:
         self._run, self._backlog = run, backlog
         self._due: set[str] = set()
         self._asked: list[str] = []
-        self._asked_at = -NEVER
-        # Gives span ids by trace.
-        self._errand: Errand[dict[str, list[str]]] | None = None
-        self.backoff = Backoff()
-
-    @property
-    def busy(self) -> bool:
-        return self._errand is not None
+        self.lane = Lane(run.wake, self._record, run.fail)
 
     def clears(self, session_id: str) -> bool:
         """Whether the session may be sent. If not, it is asked about soon."""
@@ -42,17 +34,7 @@ class Probe:
         self._due.add(session_id)
         return False
 
-    def land(self) -> None:
-        if self._errand is None or not self._errand.done:
-            return
-        errand, self._errand = self._errand, None
-        try:
-            found = errand.result()
-        except Failure as failure:
-            self._asked_at = -NEVER
-            self._run.fail(self.backoff, failure)
-            return
-        self.backoff.succeed()
+    def _record(self, found: dict[str, list[str]]) -> None:
         outbox = Outbox(self._run.store, self._backlog.destination.n)
         with self._run.writing():
             outbox.keep_found(found)
@@ -61,22 +43,23 @@ class Probe:
         self._run.progress_at = time.monotonic()
 
     def launch(self) -> float:
-        if self._errand:
+        if self.lane.busy:
             return NEVER
         self._due = {id for id in self._due if id in self._backlog.sessions and id not in self._backlog.begun}
         if not (due := list(self._due)):
             return NEVER
-        gathering = len(due) < IDS_PER_QUERY and not self._run.reading_done
-        ask_at = max(self.backoff.next_try_at, self._asked_at + GATHER_S if gathering else 0)
+        gathering = len(due) < IDS_PER_QUERY and not (self._run.reading_done or self.lane.backoff.failure)
+        ask_at = max(self.lane.backoff.next_try_at, self.lane.started_at + GATHER_S if gathering else 0)
         if time.monotonic() < ask_at:
             return ask_at
         due.sort(key=lambda id: self._backlog.sessions[id].end_ms, reverse=True)
         sessions = self._asked = due[:IDS_PER_QUERY]
-        traces, self._asked_at = first_traces(self._run.store, sessions), time.monotonic()
-        self._errand = Errand(lambda: self._look(sessions, traces), self._run.wake)
+        traces = first_traces(self._run.store, sessions)
+        self.lane.start(lambda: self._look(sessions, traces))
         return NEVER
 
     def _look(self, sessions: list[str], traces: list[str]) -> dict[str, list[str]]:
+        """Span ids by trace."""
         api, found = self._run.api, defaultdict(list)
 
         def collect(session_ids: list[str]) -> None:

@@ -9,8 +9,7 @@ from msgspec import Struct
 
 from cc_langfuse.export.api import NoReadBack
 from cc_langfuse.export.backlog import Backlog
-from cc_langfuse.export.errands import NEVER, Backoff, Errand
-from cc_langfuse.export.failures import Failure
+from cc_langfuse.export.errands import NEVER, Lane
 from cc_langfuse.export.run import Run
 from cc_langfuse.export.turn_log import log_settled
 from cc_langfuse.model import now_ms
@@ -39,27 +38,8 @@ class ReadBack:
         self._outbox = Outbox(run.store, backlog.destination.n)
         self._doubts: dict[int, _Doubt] = {}
         self._asked: list[_Doubt] = []
-        self._asked_at = -NEVER
-        # Gives the trace and id of each span that is there, or None if there is no asking.
-        self._errand: Errand[set[tuple[str | None, str]] | None] | None = None
         self._told = False
-        self.backoff = Backoff()
-
-    @property
-    def busy(self) -> bool:
-        return self._errand is not None
-
-    def land(self) -> None:
-        if self._errand is None or not self._errand.done:
-            return
-        errand, self._errand = self._errand, None
-        try:
-            present = errand.result()
-        except Failure as failure:
-            self._run.fail(self.backoff, failure)
-        else:
-            self.backoff.succeed()
-            self._settle(present)
+        self.lane = Lane(run.wake, self._settle, run.fail)
 
     def launch(self, in_flight: set[int]) -> float:
         self._doubts = {
@@ -68,17 +48,17 @@ class ReadBack:
             if parcel.state == "unsure" and parcel.n not in in_flight
         }
         self._told &= bool(self._doubts)
-        if self._errand or not self._doubts:
+        if self.lane.busy or not self._doubts:
             return NEVER
         look_at = min(doubt.look_at for doubt in self._doubts.values())
-        look_at = max(look_at, self.backoff.next_try_at, self._asked_at + min(LEAST_GAP_S, self._delay_s))
+        look_at = max(look_at, self.lane.backoff.next_try_at, self.lane.started_at + min(LEAST_GAP_S, self._delay_s))
         if time.monotonic() < look_at:
             return look_at
-        self._asked, self._asked_at = list(self._doubts.values()), time.monotonic()
+        self._asked = list(self._doubts.values())
         traces = list({doubt.place.trace_id for doubt in self._asked})
         spans = spans_by_id(self._run.store, (id for doubt in self._asked for id in doubt.parcel.span_ids))
         starts = [span.start_ms for span in spans]
-        self._errand = Errand(lambda: self._look(traces, starts), self._run.wake)
+        self.lane.start(lambda: self._look(traces, starts))
         return NEVER
 
     def _new_doubt(self, place: Place, parcel: Parcel) -> _Doubt:
@@ -86,6 +66,7 @@ class ReadBack:
         return _Doubt(place, parcel, sent_at, sent_at + min(FIRST_LOOK_S, self._delay_s))
 
     def _look(self, traces: list[str], starts: list[int]) -> set[tuple[str | None, str]] | None:
+        """The trace and id of each span that is there, or None if there is no asking."""
         try:
             return {(span.trace_id, span.id) for span in self._run.api.spans("traceId", traces, starts)}
         except NoReadBack:
@@ -95,12 +76,12 @@ class ReadBack:
         decided: list[tuple[_Doubt, list[str]]] = []
         for doubt in self._asked:
             absent = [id for id in doubt.parcel.span_ids if (doubt.place.trace_id, id) not in (present or ())]
-            age_s = self._asked_at - doubt.sent_at
+            age_s = self.lane.started_at - doubt.sent_at
             if present is None or not absent or age_s >= self._delay_s:
                 decided.append((doubt, absent))
             else:
                 gap_s = min(max(age_s, LEAST_GAP_S), LONGEST_GAP_S)
-                doubt.look_at = min(self._asked_at + gap_s, doubt.sent_at + self._delay_s + 0.001)
+                doubt.look_at = min(self.lane.started_at + gap_s, doubt.sent_at + self._delay_s + 0.001)
         if len(decided) < len(self._asked) and not self._told:
             self._told = True
             log.info("Some spans may not have arrived. They are sent again if still absent after %g s.", self._delay_s)

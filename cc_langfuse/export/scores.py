@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from cc_langfuse.export.api import Api, iso_time
 from cc_langfuse.export.backlog import Backlog
-from cc_langfuse.export.errands import NEVER, Backoff, Errand
+from cc_langfuse.export.errands import NEVER, Backoff, Lane
 from cc_langfuse.export.failures import Failure, Invalid, NotServed, TooLarge, Unsure
 from cc_langfuse.export.otlp import encode
 from cc_langfuse.export.rules import Consent
@@ -59,45 +59,28 @@ class ScoreFlow:
         # No finding up to this revision is due, as long as the backlog admits no further session.
         self._seen_through, self._admissions = -1, 0
         self._asked: list[ScoreDue] = []
-        self._asked_at = -NEVER
-        self._errand: Errand[None] | None = None
-        self.backoff = Backoff()
+        self.lane = Lane(run.wake, self._record, _pause)
 
-    @property
-    def busy(self) -> bool:
-        return self._errand is not None
-
-    def land(self) -> None:
-        if self._errand is None or not self._errand.done:
-            return
-        errand, self._errand = self._errand, None
-        try:
-            errand.result()
-        except Failure as failure:
-            if not self.backoff.failure:
-                log.warning("Findings could not be sent as scores, and wait. %s", failure)
-            self.backoff.fail(failure)
-            return
-        self.backoff.succeed()
+    def _record(self, _: None) -> None:
         with self._run.writing():
             note_scores_sent(self._run.store, self._backlog.destination.n, self._asked)
         self._run.progress_at = time.monotonic()
 
     def launch(self) -> float:
-        if self._errand or not self._enabled:
+        if self.lane.busy or not self._enabled:
             return NEVER
-        if not self.backoff.ready:
-            return self.backoff.next_try_at
+        if not self.lane.backoff.ready:
+            return self.lane.backoff.next_try_at
         batch = list(islice(self._due(), SCORES_PER_REQUEST))
         if not batch:
             return NEVER
         if len(batch) < SCORES_PER_REQUEST and not self._run.reading_done:
-            send_at = self._asked_at + (UPDATE_S if all(due.sent_before for due, _ in batch) else GATHER_S)
+            send_at = self.lane.started_at + (UPDATE_S if all(due.sent_before for due, _ in batch) else GATHER_S)
             if time.monotonic() < send_at:
                 return send_at
-        self._asked, self._asked_at = [due for due, _ in batch], time.monotonic()
+        self._asked = [due for due, _ in batch]
         scores = [self._score(due, place) for due, place in batch]
-        self._errand = Errand(lambda: post_scores(self._run.api, scores), self._run.wake)
+        self.lane.start(lambda: _post(self._run.api, scores))
         return NEVER
 
     def _due(self) -> Iterator[tuple[ScoreDue, Place | None]]:
@@ -128,14 +111,20 @@ class ScoreFlow:
         return score
 
 
-def post_scores(api: Api, scores: list[Score]) -> None:
+def _pause(backoff: Backoff, failure: Failure) -> None:
+    if not backoff.failure:
+        log.warning("Findings could not be sent as scores, and wait. %s", failure)
+    backoff.fail(failure)
+
+
+def _post(api: Api, scores: list[Score]) -> None:
     try:
         _post_batch(api, scores)
     except TooLarge:
         if len(scores) == 1:
             raise
-        post_scores(api, scores[: len(scores) // 2])
-        post_scores(api, scores[len(scores) // 2 :])
+        _post(api, scores[: len(scores) // 2])
+        _post(api, scores[len(scores) // 2 :])
 
 
 def _post_batch(api: Api, scores: list[Score]) -> None:

@@ -109,7 +109,7 @@ class Sender:
             if not run.reading_done and reading_done.is_set():
                 run.reading_done = True
                 run.progress_at = done_at = time.monotonic()
-                for backoff in (*courier.backoffs, courier.scores.backoff):
+                for backoff in (*courier.backoffs, courier.scores.lane.backoff):
                     backoff.hurry()
             again_at = courier.step()
             if run.reading_done and again_at > 0 and (reason := self._verdict(courier, done_at)) is not None:
@@ -121,9 +121,9 @@ class Sender:
         """Empty when all is sent, the reason when it is time to give up, and None to carry on."""
         now, timeout_s = time.monotonic(), self._settings.timeout_s
         # A long probe moves on page by page.
-        stalled_s = now - max(courier.run.progress_at, self._api.last_answer_at if courier.probe.busy else 0)
+        stalled_s = now - max(courier.run.progress_at, self._api.last_answer_at if courier.probe.lane.busy else 0)
         if courier.connected and not courier.busy and not courier.backlog.waiting:
-            scores = courier.scores
+            scores = courier.scores.lane
             trying = scores.busy or (0 < scores.backoff.failures < SCORE_TRIES)
             return None if trying and stalled_s < SCORE_PATIENCE_S else ""
         failing = sorted((b for b in courier.backoffs if b.failure), key=lambda backoff: -backoff.failed_at)
@@ -162,6 +162,6 @@ def _account(courier: Courier, reason: str) -> Drained:
         notes.append(_older_note(len(backlog.too_old)))
     if run.already_held:
         notes.append(f"Spans that Langfuse already held, and that were not sent again: {run.already_held:,}.")
-    if not backlog.waiting and (courier.scores.busy or courier.scores.backoff.failure):
-        notes.append(f"Some scores wait for the next run. {courier.scores.backoff.failure or 'Langfuse is slow.'}")
+    if not backlog.waiting and (courier.scores.lane.busy or courier.scores.lane.backoff.failure):
+        notes.append(f"Some scores wait for the next run. {courier.scores.lane.backoff.failure or 'Langfuse is slow.'}")
     return Drained(run.delivered, backlog.waiting + len(refused), " ".join(problems), notes)

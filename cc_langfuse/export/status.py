@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal
 from urllib.parse import quote
 
@@ -16,7 +17,7 @@ from cc_langfuse.model import Scope
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.outbox_destinations import Destination
-from cc_langfuse.store.outbox_queries import last_sent, spans_by_id, turn_counts
+from cc_langfuse.store.outbox_queries import incomplete_sessions, last_sent, spans_by_id, turn_counts
 from cc_langfuse.store.records import turns_of
 
 TurnState = Literal["local", "waiting", "streaming", "delivered", "set_aside"]
@@ -57,11 +58,18 @@ class TurnDelivery(Struct, frozen=True):
     url: str = ""
 
 
-def delivery_status(store: Store, settings: Settings, destination: Destination | None = None) -> DeliveryStatus:
+def delivery_status(
+    store: Store,
+    settings: Settings,
+    destination: Destination | None = None,
+    *,
+    turn_counts_of: Iterable[str] | None = None,
+) -> DeliveryStatus:
+    """`turn_counts_of` names the sessions whose turns are counted; None is all."""
     backlog = _backlog(store, settings, destination)
     if backlog is None:
         return DeliveryStatus()
-    backlog.refresh()
+    backlog.look_at(incomplete_sessions(store, backlog.destination.n))
     destination, (error, error_ms) = backlog.destination, last_error(store)
     return DeliveryStatus(
         host=destination.host,
@@ -78,7 +86,9 @@ def delivery_status(store: Store, settings: Settings, destination: Destination |
             for place, parcel in backlog.set_aside
             for span in spans_by_id(store, parcel.span_ids)
         ],
-        turn_counts=turn_counts(store, destination.n, {place.root_id for place in backlog.unfinished()}),
+        turn_counts=turn_counts(
+            store, destination.n, {place.root_id for place in backlog.unfinished()}, turn_counts_of
+        ),
     )
 
 
@@ -88,7 +98,7 @@ def turn_deliveries(store: Store, settings: Settings, session_id: str) -> dict[s
     backlog = _backlog(store, settings)
     if backlog is None:
         return {turn.id: TurnDelivery("local") for turn in turns}
-    backlog.look_at(session_id)
+    backlog.look_at([session_id])
     destination = backlog.destination
     sent = last_sent(store, destination.n, (turn.id for turn in turns))
     refused = {id for place, _ in backlog.set_aside for id in (place.turn_id, place.root_id)}
@@ -116,8 +126,9 @@ def undelivered_sessions(store: Store, settings: Settings) -> set[str]:
     if backlog is None:
         return set()
     anywhere = Backlog(store, backlog.destination, replace(backlog.rules, folders=("",), whole_folders=False))
-    backlog.refresh()
-    anywhere.refresh()
+    incomplete = incomplete_sessions(store, backlog.destination.n)
+    backlog.look_at(incomplete)
+    anywhere.look_at(incomplete)
     return {place.session_id for view in (backlog, anywhere) for place in view.unfinished()}
 
 

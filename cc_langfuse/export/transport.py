@@ -51,7 +51,8 @@ class Transport:
         # It would log every URL, with any password in it.
         logging.getLogger("httpx").setLevel(logging.WARNING)
         headers = httpx.Headers({"User-Agent": f"cc-langfuse/{__version__}", "x-langfuse-ingestion-version": "4"})
-        headers.update(settings.otlp_headers)
+        if self.collector:
+            headers.update(settings.otlp_headers)
         try:
             self._client = httpx.Client(
                 auth=None if self.collector else (settings.public_key, settings.secret_key),

@@ -118,7 +118,7 @@ class Verifier:
                 audit.checked += 1
                 if span.copies != 1:
                     (audit.doubled if span.copies else audit.missing).append(span)
-        status = delivery_status(self._store, self._settings, self._destination)
+        status = delivery_status(self._store, self._settings, self._destination, turn_counts_of=())
         audit.waiting, audit.set_aside = status.backlog, status.set_aside
         return audit
 

@@ -7,10 +7,17 @@ from contextlib import closing
 
 from msgspec import Struct
 
-from cc_langfuse.model import Observation
+from cc_langfuse.model import Observation, Session
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.outbox import Parcel
-from cc_langfuse.store.records import OUTLINE_COLUMNS, PAYLOAD_COLUMNS, as_json, observation_from
+from cc_langfuse.store.records import (
+    OUTLINE_COLUMNS,
+    PAYLOAD_COLUMNS,
+    SESSION_COLUMNS,
+    as_json,
+    observation_from,
+    session_from,
+)
 
 _IN_LIST = "IN (SELECT value FROM json_each(?2))"
 _PLACE_COLUMNS = "t.id, t.session_id, t.root_id, t.trace_id, t.agent_id != '', t.closed AND root.closed"
@@ -66,6 +73,20 @@ def _unsent(store: Store, condition: str, destination: int, value: int | str) ->
         FROM turns t LEFT JOIN cursors c ON c.destination = ?1 AND c.turn_id = t.id {_ROOT}
         WHERE {condition} AND EXISTS (SELECT 1 {_UNSENT})"""
     return [Unsent(Place(*row[:6]), *row[6:]) for row in store.db.execute(query, (destination, value))]
+
+
+def incomplete_sessions(store: Store, destination: int) -> list[str]:
+    """Those of which the destination lacks something final, whether or not it may be sent."""
+    query = f"""
+        SELECT t.session_id FROM turns t LEFT JOIN cursors c ON c.destination = ?1 AND c.turn_id = t.id
+        WHERE EXISTS (SELECT 1 {_UNSENT})
+        UNION SELECT t.session_id FROM parcels p CROSS JOIN turns t ON t.id = p.turn_id WHERE p.destination = ?1"""
+    return [row[0] for row in store.db.execute(query, (destination,))]
+
+
+def sessions_by_id(store: Store, ids: Iterable[str]) -> list[Session]:
+    query = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE id IN (SELECT value FROM json_each(?))"
+    return [session_from(row) for row in store.db.execute(query, (as_json(ids),))]
 
 
 def parcels_of(store: Store, destination: int) -> list[tuple[Place, Parcel]]:
@@ -148,10 +169,14 @@ def last_sent(store: Store, destination: int, turn_ids: Iterable[str]) -> dict[s
     return dict(store.db.execute(query, (destination, as_json(turn_ids))))
 
 
-def turn_counts(store: Store, destination: int, unfinished_roots: Iterable[str]) -> dict[str, int]:
-    """By session: the closed turns of the main thread that were sent, less those named."""
+def turn_counts(
+    store: Store, destination: int, unfinished_roots: Iterable[str], session_ids: Iterable[str] | None
+) -> dict[str, int]:
+    """By session (None: all): the closed turns of the main thread that were sent whole, less those named."""
+    chosen = "?3 IS NULL" if session_ids is None else "t.session_id IN (SELECT value FROM json_each(?3))"
     query = f"""
         SELECT t.session_id, count(*) FROM turns t CROSS JOIN cursors c ON c.destination = ?1 AND c.turn_id = t.id
-        WHERE t.agent_id = '' AND t.closed AND t.id NOT {_IN_LIST}
+        WHERE {chosen} AND t.agent_id = '' AND t.closed AND t.id NOT {_IN_LIST}
         AND NOT EXISTS (SELECT 1 {_UNSENT}) GROUP BY t.session_id"""
-    return dict(store.db.execute(query, (destination, as_json(unfinished_roots))))
+    ids = None if session_ids is None else as_json(session_ids)
+    return dict(store.db.execute(query, (destination, as_json(unfinished_roots), ids)))

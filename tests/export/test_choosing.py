@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import pytest
 
@@ -158,6 +159,7 @@ def test_turn_count_advances_only_with_a_whole_accepted_turn(rig):
     rig.drain(check=False)
     status = ask(rig, delivery_status)
     assert (status.turn_counts, status.backlog, status.failing) == ({session.id: 1}, 3, True)
+    assert ask(rig, partial(delivery_status, turn_counts_of=["another"])).turn_counts == {}
     assert "refused the keys" in status.last_error
     assert ask(rig, undelivered_sessions) == {session.id}
 

@@ -59,6 +59,13 @@ def test_old_history_is_sent_only_on_request(rig):
     assert len(langfuse.spans) == 9
 
 
+def test_since_can_shorten_a_new_destinations_first_day_for_good(rig):
+    recent, _ = session_aged(rig, 0), session_aged(rig, 0.5)
+    rig.export("--since", "1h")
+    rig.export()
+    assert sessions_at(rig.langfuse) == {recent.id}
+
+
 def test_an_old_session_is_sent_whole_once_it_changes_or_is_named(rig):
     resumed, named = session_aged(rig, 5), session_aged(rig, 5)
     assert rig.export() == []
