@@ -43,12 +43,14 @@ def _given(flags: dict[str, object]) -> dict[str, str]:
 def open_store(settings: Settings) -> Iterator[Store]:
     """The store as it is. A failure of SQLite inside the block becomes a message with its fix."""
     from cc_langfuse.errors import UserError
-    from cc_langfuse.store.database import Store, StoreError, explain
+    from cc_langfuse.store.database import Store, StoreError, explain, is_corrupt, note_corrupt
 
     try:
         with Store(settings.store_path) as store:
             yield store
     except StoreError as error:
+        if is_corrupt(error):
+            note_corrupt(settings.store_path)
         raise UserError(explain(error, settings.store_path)) from error
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -123,10 +123,20 @@ def is_corrupt(error: BaseException) -> bool:
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
+def corruption_mark(path: Path) -> Path:
+    return path.with_name(f"{path.name}.damaged")
+
+
+def note_corrupt(path: Path) -> None:
+    """The watcher may never touch the damaged page itself. This has its next start replace the store."""
+    with suppress(OSError):
+        corruption_mark(path).touch(0o600)
+
+
 def explain(error: StoreError, path: Path) -> str:
     """What went wrong with the store, and what to do."""
     if is_corrupt(error):
-        return f"The store {path} is corrupt ({error}). Start the watcher: it keeps that file and builds a new one."
+        return f"The store {path} is corrupt ({error}). Start or restart the watcher: it keeps the file and rebuilds."
     if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         return f"Cannot write {path} ({error}); the disk may be full. Free some space: nothing was lost."
     return f"Cannot use the store {path} ({error}). Check that its folder is yours and can be written."

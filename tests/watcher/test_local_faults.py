@@ -48,11 +48,27 @@ def test_a_corrupt_store_is_kept_and_replaced_and_nothing_is_sent_twice(rig, whe
     )
     session.turn()
 
-    assert "corrupt" in rig.run("sessions", check=False).stderr
     assert "The store is corrupt" in rig.drain().stderr
 
     assert_each_once(rig.langfuse.spans, 6)
     assert list(rig.state.glob("langfuse_watcher.db.corrupt-*"))
+
+
+def test_damage_that_only_a_report_meets_is_mended_by_the_next_run(rig):
+    session = rig.transcript()
+    session.turn()
+    rig.drain()
+    path = rig.settings().store_path
+    with Store(path) as store:
+        (page,) = store.db.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'payloads'").fetchone()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * 16_384)
+        file.write(b"\xff" * 100)
+
+    assert "restart the watcher" in rig.run("export", session.id, check=False).stderr
+    rig.drain()
+
+    assert "Fix the build." in rig.run("export", session.id).stdout
 
 
 def test_a_store_from_a_later_release_is_refused_and_left_alone(rig):
