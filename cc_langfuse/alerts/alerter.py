@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 SHORTEST_PAUSE_S = 1
 LONGEST_PAUSE_S = 10
 # Summing a day reads the whole table of calls.
-USAGE_EVERY_MS = 60_000
+USAGE_EVERY_MS = 15_000
 USAGE_AT_LEAST_EVERY_MS = 10 * 60_000
 RETRY_AFTER_MS = (10_000, 60_000, 5 * 60_000, 15 * 60_000, 60 * 60_000)
 STALE_AFTER_MS = 24 * 3_600_000

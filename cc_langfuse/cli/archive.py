@@ -6,12 +6,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Annotated, Literal
+from typing import IO, TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from cc_langfuse.cli.common import AsJson, EnvFile, StateDir, current_store, open_store, print_json, settings_for
 from cc_langfuse.errors import UserError
+
+if TYPE_CHECKING:
+    from cc_langfuse.settings import Settings
 
 commands = typer.Typer()
 
@@ -73,12 +76,12 @@ def export(
     selection = select(since, until, project, settings.timezone)
     with current_store(settings) as store:
         write = exporting.exporter(store, settings, format or exporting.format_for(output), session, selection)
-        with _destination(output and output.expanduser(), settings.store_path) as file:
+        with _destination(output and output.expanduser(), settings) as file:
             write(file)
 
 
 @contextmanager
-def _destination(output: Path | None, store_path: Path) -> Iterator[IO[bytes]]:
+def _destination(output: Path | None, settings: Settings) -> Iterator[IO[bytes]]:
     from cc_langfuse.operate.private_files import replacing
 
     if output is None or str(output) == "-":
@@ -88,8 +91,10 @@ def _destination(output: Path | None, store_path: Path) -> Iterator[IO[bytes]]:
         # A pipe or a device must be written to, not replaced.
         with output.open("wb") as file:
             yield file
-    elif output.resolve().is_relative_to(store_path.parent) and output.name.startswith(store_path.stem):
+    elif output.resolve().parent == settings.state_dir and output.name.startswith(settings.store_path.stem):
         raise UserError(f"{output} belongs to the store. Name another file with --output.")
+    elif output.suffix == ".jsonl" and any(map(output.resolve().is_relative_to, settings.watch_dirs)):
+        raise UserError(f"{output} is a transcript, or would be read as one. Name a file outside the watched folders.")
     else:
         with replacing(output) as file:
             yield file

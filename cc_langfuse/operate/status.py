@@ -45,9 +45,10 @@ class Status(Struct, frozen=True):
 
 
 def read_status(store: Store | None, settings: Settings, pid: int | None, most_sessions: int = 0) -> Status:
-    sent = delivery_status(store, settings) if store else DeliveryStatus()
     sessions = health.session_progress(store, most_sessions) if store else []
     session_count, skipped_lines, unknown_rows = health.counts(store) if store else (0, 0, 0)
+    listed = [session.id for session in sessions] if most_sessions else None
+    sent = delivery_status(store, settings, turn_counts_of=listed) if store else DeliveryStatus()
     for session in sessions:
         session.turn_count = sent.turn_counts.get(session.id, 0)
     return Status(

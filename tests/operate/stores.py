@@ -24,7 +24,7 @@ def state_bytes(rig):
 
 def busy_turn(transcript, words="Fix the cart."):
     transcript.prompt(words)
-    transcript.bash("pytest", "1 failed\0\0\0", error=True)
+    transcript.bash("pytest", "1 failed", error=True)
     transcript.delegate()
     transcript.answer(f"Done: {words}")
     transcript.end_turn()

@@ -59,6 +59,9 @@ def test_an_old_server_and_a_corrupt_store_are_problems(rig):
     problems = doctor(rig)["problem"]
     assert "3.98.2 or later" in problems
     assert "corrupt" in problems
+    rig.langfuse.version = "4.60.0"
+    rig.drain()
+    assert doctor(rig)["problem"] == ""
 
 
 def test_what_is_likely_a_mistake_is_a_warning(rig):

@@ -60,7 +60,9 @@ def test_a_page_or_a_graph_is_of_one_session(rig):
 
 
 def test_a_wrong_request_overwrites_nothing(rig):
-    rig.transcript().turn()
+    transcript = rig.transcript()
+    transcript.turn()
+    assert "is a transcript" in rig.run("export", "-o", transcript.path, check=False).stderr
     (rig.home / "out.csv").write_text("earlier")
     assert "No session" in rig.run("export", "zzz", "-o", "out.csv", check=False).stderr
     assert (rig.home / "out.csv").read_text() == "earlier"

@@ -9,7 +9,7 @@ from tests.support.rig import wait_until
 
 
 def test_merge_gives_the_same_sessions_with_their_host_once_and_leaves_the_source_alone(rig, laptop):
-    busy_turn(laptop.transcript(start=days_ago(3)))
+    busy_turn(laptop.transcript(start=days_ago(3)), "Zeros \0\0\0\0 are text too.")
     laptop.drain()
     before = {path.name: path.read_bytes() for path in laptop.state.iterdir()}
 

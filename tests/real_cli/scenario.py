@@ -64,7 +64,6 @@ def run(rig, claude, hooks):
         finally:
             process.kill()
     wait_until(lambda: [s["turn_count"] for s in rig.json("status")["sessions"]] == [1], "the whole turn")
-    wait_until(lambda: langfuse.named("Subagent[general-purpose] Turn 1"), "the subagent")
 
     compare(langfuse.spans, api.served)
     assert {span.metadata.get("task_id") for span in langfuse.spans} == {"stock-1" if hooks else None}

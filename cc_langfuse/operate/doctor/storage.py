@@ -11,7 +11,7 @@ from cc_langfuse.operate.doctor.setup import check_private
 from cc_langfuse.operate.status import Status, size
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import health
-from cc_langfuse.store.database import Store
+from cc_langfuse.store.database import Store, note_corrupt
 
 LOW_SPACE_BYTES = 200_000_000
 
@@ -24,10 +24,8 @@ def check_store(store: Store, settings: Settings, status: Status) -> Iterator[Ch
     yield ok(f"{store.path}: {size(status.store_bytes)}, {plural(status.session_count, 'session')}")
     yield from check_private(store.path, "600")
     if damage := health.first_damage(store):
-        yield problem(
-            f"The store is corrupt: {damage}",
-            f"Stop the watcher, move {store.path.name}* to another folder, and `cc-langfuse merge` the moved file.",
-        )
+        note_corrupt(store.path)
+        yield problem(f"The store is corrupt: {damage}", "Start or restart the watcher: it builds a new one from it.")
     if (free := shutil.disk_usage(settings.state_dir).free) < LOW_SPACE_BYTES:
         yield warning(f"Only {size(free)} is free on the store's disk.", "Free some, or run `cc-langfuse prune`.")
     if unpriced := health.unpriced_models(store):
