@@ -1,25 +1,21 @@
-"""Reads to the end and stops: files, files in a process of their own, or standard input."""
+"""Reads files, or standard input, to the end and stops."""
 
 from __future__ import annotations
 
 import gc
-import logging
-import multiprocessing
-import signal
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from queue import Empty, Queue
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from cc_langfuse.errors import UserError
 from cc_langfuse.model import Scope
+from cc_langfuse.pricing import LookUp, public_listing
 from cc_langfuse.settings import Settings
-from cc_langfuse.store.database import Store, StoreError
+from cc_langfuse.store.database import Store
 
 if TYPE_CHECKING:
     from cc_langfuse.ingest.reader import Reader
@@ -43,11 +39,18 @@ class Read(Struct):
     problems: list[str]
 
 
-def read_files(settings: Settings, scope: Scope, mode: Mode, on_progress: OnProgress, stop: threading.Event) -> Read:
+def read_files(
+    settings: Settings,
+    scope: Scope,
+    mode: Mode,
+    on_progress: OnProgress,
+    stop: threading.Event,
+    public_prices: LookUp = public_listing,
+) -> Read:
     from cc_langfuse.ingest.reader import Reader
 
     with Store(settings.store_path) as store:
-        return _read_to_end(Reader(store, settings, scope, mode), on_progress, stop)
+        return _read_to_end(Reader(store, settings, scope, mode, public_prices), on_progress, stop)
 
 
 def read_pipe(settings: Settings, scope: Scope, _: Mode, on_progress: OnProgress, stop: threading.Event) -> Read:
@@ -91,8 +94,6 @@ def _queue_lines(batches: Queue[list[bytes | None]]) -> None:
 
 
 def _read_to_end(reader: Reader, on_progress: OnProgress, stop: threading.Event) -> Read:
-    from cc_langfuse.daemon.upkeep import analyse
-
     def carry_on() -> bool:
         on_progress(reader.tally.bytes_read, reader.bytes_found)
         return not stop.is_set()
@@ -100,77 +101,8 @@ def _read_to_end(reader: Reader, on_progress: OnProgress, stop: threading.Event)
     # Reading makes many objects and few cycles.
     gc.set_threshold(GC_EVERY)
     reader.catch_up(carry_on)
-    while not (stop.is_set() or analyse(reader.context.store, reader.context.settings, TICK_S)):
-        pass
     tally = reader.tally
     problems = list(tally.problems.values())
     return Read(
         len(reader.sessions), tally.turns, reader.open_turns(), tally.damaged_lines, tally.unknown_rows, problems
     )
-
-
-class ReadingProcess:
-    """`read_files` in a child process. Make it before any thread starts and while no store is open."""
-
-    def __init__(self, settings: Settings, scope: Scope, mode: Mode) -> None:
-        context = (
-            multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
-        )
-        self._messages, to_parent = context.Pipe(duplex=False)
-        arguments = (settings, scope, mode, to_parent, self._messages)
-        self._process = context.Process(target=_child, args=arguments, daemon=True)
-        self._process.start()
-        to_parent.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        # It only ever commits whole slices, so it can be ended anywhere.
-        self._process.kill()
-        self._process.join()
-
-    def follow(self, on_progress: OnProgress, stop: threading.Event) -> Read:
-        while not stop.is_set():
-            if not self._messages.poll(TICK_S):
-                continue
-            try:
-                kind, *values = self._messages.recv()
-            except EOFError:
-                raise UserError("Reading ended unexpectedly; memory may have run out. Run again to go on.") from None
-            if kind == "progress":
-                on_progress(*values)
-            elif kind == "log":
-                logging.getLogger(__name__).log(values[0], "%s", values[1])
-            elif isinstance(values[0], Read):
-                return values[0]
-            else:
-                raise values[0]
-        return Read(0, 0, 0, 0, 0, [])
-
-
-class _ToParent(logging.Handler):
-    def __init__(self, connection: Connection) -> None:
-        super().__init__()
-        self._connection = connection
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._connection.send(("log", record.levelno, self.format(record)))
-
-
-def _child(settings: Settings, scope: Scope, mode: Mode, to_parent: Connection, parents_end: Connection) -> None:
-    # With this end closed, the next message fails if the parent was killed, and we end too.
-    parents_end.close()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    logger = logging.getLogger("cc_langfuse")
-    logger.handlers, logger.propagate = [_ToParent(to_parent)], False
-    logger.setLevel(logging.DEBUG if settings.debug else logging.INFO)
-    with suppress(BrokenPipeError):
-        try:
-            result: object = read_files(
-                settings, scope, mode, lambda *done: to_parent.send(("progress", *done)), threading.Event()
-            )
-        except (UserError, StoreError) as error:
-            result = error
-        to_parent.send(("result", result))

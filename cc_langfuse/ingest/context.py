@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cc_langfuse.errors import UserError
 from cc_langfuse.model import Labels, Scope
-from cc_langfuse.pricing import PriceList
+from cc_langfuse.pricing import LookUp, PriceList
 from cc_langfuse.projects import opts_out
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.settings import Settings
@@ -48,7 +48,8 @@ class Tally(Struct):
 
 
 class Context:
-    def __init__(self, store: Store, settings: Settings, scope: Scope, mode: Mode) -> None:
+    def __init__(self, store: Store, settings: Settings, scope: Scope, mode: Mode, public_prices: LookUp) -> None:
+        self._public_prices = public_prices
         self.store, self.settings, self.scope, self.mode = store, settings, scope, mode
         self.redactor = Redactor(settings.redact, settings.redact_patterns)
         self.decoder = Decoder(self.redactor)
@@ -77,7 +78,7 @@ class Context:
         return True
 
     def _load_prices(self) -> PriceList:
-        return PriceList(self.settings.prices, required="prices" in self.settings.origins)
+        return PriceList(self.settings.prices, "prices" in self.settings.origins, self._public_prices)
 
     def note_discovery(self, path: str) -> None:
         self._discovered += 1

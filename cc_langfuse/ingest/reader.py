@@ -16,6 +16,7 @@ from cc_langfuse.ingest.settle import Settling
 from cc_langfuse.ingest.sources import Sources
 from cc_langfuse.ingest.visit import Visit
 from cc_langfuse.model import Scope
+from cc_langfuse.pricing import LookUp, public_listing
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import files
 from cc_langfuse.store.costs import reprice
@@ -42,8 +43,15 @@ Slice = list[tuple[Work, list[tuple[str, Piece]]]]
 class Reader:
     """Several may work on one store: an offset is checked again inside the transaction that moves it."""
 
-    def __init__(self, store: Store, settings: Settings, scope: Scope, mode: Mode = "watch") -> None:
-        self.context = Context(store, settings, scope, mode)
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        scope: Scope,
+        mode: Mode = "watch",
+        public_prices: LookUp = public_listing,
+    ) -> None:
+        self.context = Context(store, settings, scope, mode, public_prices)
         self.tally = self.context.tally
         self.sources = Sources(scope, self._session_of)
         self.bytes_found = 0

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections import deque
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from importlib.util import find_spec
@@ -10,20 +12,30 @@ from pathlib import Path
 
 from cc_langfuse import __version__
 from cc_langfuse.model import Cost, Usage
-from cc_langfuse.pricing.rates import Tiers
+from cc_langfuse.pricing.rates import Listing
 from cc_langfuse.pricing.table import PriceTable
 
-# Listed prices change by the day, or with off-peak hours that begin on a quarter of an hour.
-_PERIOD_MS = 15 * 60 * 1000
-_LAST_PERIOD = 253_370_764_800_000 // _PERIOD_MS
+LookUp = Callable[[str, bool, int], Listing]
+"""Gives what the public list says of a model, in fast mode or not, at a time."""
+
+_MOST_MODELS = 1024
+_LISTINGS_PER_MODEL = 8
+
+
+def public_listing(model: str, fast: bool, at_ms: int) -> Listing:
+    from cc_langfuse.pricing.public_list import listing
+
+    return listing(model, fast, at_ms)
 
 
 class PriceList:
     """The user's table, then the public list. A missing table is an error only if it is `required`."""
 
-    def __init__(self, table_path: Path, required: bool = False) -> None:
-        self._table = PriceTable(table_path, required)
-        self._tiers = lru_cache(maxsize=1024)(self._look_up)
+    def __init__(self, table_path: Path, required: bool = False, public: LookUp = public_listing) -> None:
+        self._table, self._public = PriceTable(table_path, required), public
+        self._known: Callable[[str, bool], deque[Listing]] = lru_cache(maxsize=_MOST_MODELS)(
+            lambda model, fast: deque(maxlen=_LISTINGS_PER_MODEL)
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -36,19 +48,23 @@ class PriceList:
 
     def cost(self, model: str, usage: Usage, fast: bool, at_ms: int, *, pooled: bool = False) -> Cost | None:
         """None if the model has no price. `pooled` usage is that of several calls, so its size sets no tier."""
-        for start, rates in self._tiers(model, fast, at_ms // _PERIOD_MS):
+        for start, rates in self._listing(model, fast, at_ms).tiers:
             if start < 0 or (not pooled and usage.context > start):
                 return rates.cost(usage)
         return None
 
-    def _look_up(self, model: str, fast: bool, period: int) -> Tiers:
+    def _listing(self, model: str, fast: bool, at_ms: int) -> Listing:
+        known = self._known(model, fast)
+        for listing in known:
+            if listing.start_ms <= at_ms < listing.end_ms:
+                return listing
+        known.appendleft(self._look_up(model, fast, at_ms))
+        return known[0]
+
+    def _look_up(self, model: str, fast: bool, at_ms: int) -> Listing:
         written = model.strip().lower()
         plain = re.sub(r"\[\w+\]$", "", written)
         undated = re.sub(r"-\d{8}$|@\w+$", "", plain)
         if own := self._table.rates([written, plain, undated], fast):
-            return ((-1, own),)
-        if not plain or plain == "<synthetic>":
-            return ()
-        from cc_langfuse.pricing import public_list
-
-        return public_list.tiers(plain, fast, min(max(period, 0), _LAST_PERIOD) * _PERIOD_MS)
+            return Listing(((-1, own),))
+        return self._public(plain, fast, at_ms) if plain and plain != "<synthetic>" else Listing()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import calendar
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -9,10 +10,14 @@ from decimal import Decimal
 from functools import lru_cache
 
 from genai_prices.data_snapshot import get_snapshot
-from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+from genai_prices.types import ModelInfo, ModelPrice, StartDateConstraint, TieredPrices
 
-from cc_langfuse.pricing.rates import CLAUDE_WRITE_1H, Rates, Tiers
+from cc_langfuse.model import NEVER
+from cc_langfuse.pricing.rates import CLAUDE_WRITE_1H, Listing, Rates
 
+# Off-peak hours begin and end on a quarter of an hour.
+_QUARTER_MS = 15 * 60 * 1000
+_LAST_MS = 253_370_764_800_000
 _BEDROCK = re.compile(r"(?:^|[./])anthropic\.claude|^(?:us|eu|apac|global)\.|-v\d+:\d+$")
 # Ollama's ids, such as deepseek-r1:14b. The maker's API price says nothing about them.
 _LOCAL = re.compile(r"^ollama|:(?:latest|\d+(?:\.\d+)?b)")
@@ -20,17 +25,29 @@ _LOCAL = re.compile(r"^ollama|:(?:latest|\d+(?:\.\d+)?b)")
 _MAKERS = {"qwen": "qwen", "glm": "z-ai", "kimi": "moonshotai", "minimax": "minimax", "deepseek": "deepseek"}
 
 
-def tiers(model: str, fast: bool, at_ms: int) -> Tiers:
-    """Empty if the list has no price."""
+def listing(model: str, fast: bool, at_ms: int) -> Listing:
     found = None if _LOCAL.search(model) else _find(model)
     if found is None:
-        return ()
-    prices = found.get_prices(datetime.fromtimestamp(at_ms / 1000, UTC), {"speed": "fast"} if fast else None)
+        return Listing()
+    when = datetime.fromtimestamp(min(max(at_ms, 0), _LAST_MS) / 1000, UTC)
+    prices = found.get_prices(when, {"speed": "fast"} if fast else None)
     if prices.input_mtok is None and not model.endswith(":free"):
-        return ()
+        return Listing((), *_unchanged_around(found, at_ms))
     tiered = [price for price in vars(prices).values() if isinstance(price, TieredPrices)]
     starts = sorted({tier.start for price in tiered for tier in price.tiers}, reverse=True)
-    return tuple((start, _rates(prices, start + 1, "claude" in model)) for start in (*starts, -1))
+    tiers = tuple((start, _rates(prices, start + 1, "claude" in model)) for start in (*starts, -1))
+    return Listing(tiers, *_unchanged_around(found, at_ms))
+
+
+def _unchanged_around(model: ModelInfo, at_ms: int) -> tuple[int, int]:
+    conditional = [*([] if isinstance(model.prices, ModelPrice) else model.prices), *(model.price_variants or ())]
+    changes = [-NEVER, NEVER]
+    for constraint in filter(None, (price.constraint for price in conditional)):
+        if isinstance(constraint, StartDateConstraint):
+            changes.append(calendar.timegm(constraint.start_date.timetuple()) * 1000)
+        else:
+            changes += (quarter := at_ms - at_ms % _QUARTER_MS), quarter + _QUARTER_MS
+    return max(ms for ms in changes if ms <= at_ms), min(ms for ms in changes if ms > at_ms)
 
 
 @lru_cache(maxsize=256)

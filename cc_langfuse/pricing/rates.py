@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from cc_langfuse.model import Cost, Usage
+from cc_langfuse.model import NEVER, Cost, Usage
 
 # Anthropic's cache rates, as multiples of a model's input rate, and its price for one web search.
 CLAUDE_READ, CLAUDE_WRITE_5M, CLAUDE_WRITE_1H = 0.1, 1.25, 2.0
@@ -35,3 +35,11 @@ class Rates(Struct, frozen=True):
 
 # Each with the size of context above which it applies to the whole call, largest first. The last applies always.
 Tiers = tuple[tuple[int, Rates], ...]
+
+
+class Listing(Struct, frozen=True):
+    """A model's tiers, and the stretch of time through which they hold. No tiers means no price."""
+
+    tiers: Tiers = ()
+    start_ms: int = -NEVER
+    end_ms: int = NEVER
