@@ -16,14 +16,14 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks import commands, peers, watcher
+from benchmarks import commands, page, peers, watcher
 from benchmarks.figures import Figure, table
 from benchmarks.history import Author, History
 from benchmarks.machine import Failed, Home, scratch_home
 
 # Bytes. `long` is a single session.
 SIZES = {"small": 2_000_000, "100mb": 100_000_000, "1gb": 1_000_000_000, "long": 100_000_000}
-INTERFACES = ("export", "import", "restart", "commands", "hook", "page", "follow", "backfill", "idle")
+INTERFACES = ("export", "import", "restart", "commands", "hook", "page", "browser", "follow", "backfill", "idle")
 IDLE_TRANSCRIPTS = 5000
 
 Measurement = Callable[[], Iterable[Figure | Failed]]
@@ -86,6 +86,8 @@ def _on_a_full_store(home: Home, history: History, wanted: set[str]) -> Iterator
         yield partial(commands.hook, home, history)
     if "page" in wanted:
         yield partial(commands.endpoints, home, history)
+    if "browser" in wanted:
+        yield partial(page.in_a_browser, home, history)
 
 
 class Results:
