@@ -40,7 +40,7 @@ def changed_since(store: Store, session_id: str, revision: int) -> Sequence[int]
     query = """
         SELECT o.n FROM turns t JOIN observations o ON o.turn_id = t.id
         WHERE t.session_id = ?1 AND t.revision > ?2 AND (o.revision > ?2 OR o.id = t.id)
-        ORDER BY o.start_ms, o.id != t.id, o.kind != 'prompt', o.n"""
+        ORDER BY o.start_ms, o.id != t.id, o.kind IN ('generation', 'tool'), o.n"""
     return array("q", (n for (n,) in store.db.execute(query, (session_id, revision))))
 
 

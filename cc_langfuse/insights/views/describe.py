@@ -49,7 +49,7 @@ def describe(entry: Entry, cwd: str) -> Node:
     else:
         node.kind, node.label = found.kind, one_line(found.input or found.subject, LABEL_CHARS)
         if summary := _NOTICE_SUMMARY.search(found.input) if found.input.startswith("<task-notif") else None:
-            node.label = one_line(summary[1], LABEL_CHARS)
+            node.label, node.action = one_line(summary[1], LABEL_CHARS), "notice"
         if found.kind != "prompt":
             node.number, node.launch, node.result = entry.turn_number, entry.launch_id, found.status
             node.title = named[1] if (named := _AGENT_TYPE.match(entry.turn_name)) else ""

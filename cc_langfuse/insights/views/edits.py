@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from difflib import SequenceMatcher
+from difflib import unified_diff
+from itertools import islice
 
 import msgspec
 
@@ -11,6 +12,7 @@ from cc_langfuse.model import Observation
 
 # Matching lines takes quadratic time, so past this many the whole of each side is shown.
 MOST_MATCHED_LINES = 400
+CONTEXT_LINES = 2
 # The arguments that the diff stands in for.
 DIFFED = frozenset({"old_string", "new_string", "edits", "content", "new_source"})
 
@@ -23,7 +25,7 @@ def arguments_of(call: Observation) -> dict[str, object]:
 
 
 def diff_of(arguments: dict[str, object]) -> Iterator[str]:
-    """Lines that start with a plus, a minus or a space; `@` parts one edit from the next."""
+    """Lines that start with a plus, a minus or a space; `@` parts one change from the next."""
     edits = arguments.get("edits")
     for index, edit in enumerate(edits if isinstance(edits, list) else [arguments]):
         if isinstance(edit, dict):
@@ -34,11 +36,10 @@ def diff_of(arguments: dict[str, object]) -> Iterator[str]:
 
 
 def _compare(old: list[str], new: list[str]) -> Iterator[str]:
-    if min(len(old), len(new)) <= MOST_MATCHED_LINES and not set(old).isdisjoint(new):
-        blocks = SequenceMatcher(None, old, new).get_opcodes()
-    else:
-        blocks = [("replace", 0, len(old), 0, len(new))]
-    for change, old_from, old_to, new_from, new_to in blocks:
-        yield from ((" " if change == "equal" else "-") + line for line in old[old_from:old_to])
-        if change != "equal":
-            yield from ("+" + line for line in new[new_from:new_to])
+    if min(len(old), len(new)) > MOST_MATCHED_LINES or set(old).isdisjoint(new) or old == new:
+        yield from ("-" + line for line in old)
+        yield from ("+" + line for line in new)
+        return
+    # Past the two lines that would name the files, and the heading of the first hunk.
+    for line in islice(unified_diff(old, new, n=CONTEXT_LINES), 3, None):
+        yield "@" if line.startswith("@") else line

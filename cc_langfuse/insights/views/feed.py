@@ -99,7 +99,9 @@ class SessionFeed:
         return bool(arrived and entry.observation.end_ms < self._latest_start - LATE_MS)
 
     def _take(self, entry: Entry, changes: Changes) -> None:
-        entry.observation = masked_again(entry.observation, self._redactor)
+        if self._redactor:
+            entry.observation = masked_again(entry.observation, self._redactor)
+            entry.turn_name = self._redactor.mask(entry.turn_name)
         node = describe(entry, self._session.cwd)
         self._flow.take(node, entry, new=entry.n > self.cursor.n)
         self._latest_start = max(self._latest_start, node.start)

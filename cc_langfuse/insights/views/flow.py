@@ -31,6 +31,8 @@ class _Thread(Struct):
     # Its latest node, or the calls of its latest group.
     tail: list[str] = []
     tail_kind: str = ""
+    # What began its turn, until that has come as a node of its own.
+    opening: str | None = None
     tail_row: int = 0
     before_tail: tuple[str, ...] = ()
     generation_id: str = ""
@@ -67,8 +69,10 @@ class FlowLayout:
                 self._silent.add(node.id)
         elif new or node.id in self._silent:
             self._silent.discard(node.id)
-            # A turn's own node shows its first prompt.
-            if not (node.kind == "prompt" and thread.tail == [node.turn]):
+            if node.kind in ("prompt", "notice") and node.label == thread.opening:
+                # The turn's own node shows it.
+                thread.opening = None
+            else:
                 node.place = self._place(node, thread, entry.observation.generation_id)
         self._note_landmark(node)
 
@@ -106,6 +110,8 @@ class FlowLayout:
             slot, row = 0, max(next_row, thread.floor)
             thread.before_tail = (*thread.tail, *self._returned(thread, node.start))
             thread.tail, thread.generation_id = [node.id], generation_id
+        if node.kind in ("turn", "agent"):
+            thread.opening = node.label
         if node.kind == "turn":
             self._turn_rows[node.id] = row
         thread.tail_row, thread.tail_kind = row, node.kind

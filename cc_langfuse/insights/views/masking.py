@@ -20,6 +20,8 @@ def masked_again(observation: Observation, redactor: Redactor | None) -> Observa
     if redactor is None:
         return observation
     mask = redactor.mask
-    texts = {field: mask(getattr(observation, field)) for field in ("name", "status", "subject", "output", "thinking")}
+    plain = ("name", "status", "subject", "output", "thinking", "tool", "model")
+    texts = {field: mask(getattr(observation, field)) for field in plain}
+    metadata = {key: mask(value) if isinstance(value, str) else value for key, value in observation.metadata.items()}
     mask_input = redactor.mask_json if observation.kind == "tool" else mask
-    return replace(observation, **texts, tool=mask(observation.tool), input=mask_input(observation.input))
+    return replace(observation, **texts, metadata=metadata, input=mask_input(observation.input))

@@ -72,7 +72,7 @@ export class Painter {
       this.context.font = css(font);
       for (let n = Math.ceil((letters.length * room) / full) + 2; n > 0; n--) {
         const cut = keepEnd ? `…${letters.slice(-n).join("")}` : `${letters.slice(0, n).join("").trimEnd()}…`;
-        if (this.context.measureText(cut).width <= room) return cut;
+        if (this.context.measureText(cut).width <= room) return keepEnd ? cut.replace(/^…[^/\\]*(?=[/\\])/, "…") : cut;
       }
       return "";
     });

@@ -37,9 +37,9 @@ export function laneColour(lane) {
  */
 export function lookOf(step, state) {
   const [icon, colour] = LOOKS[step.action ?? step.kind];
+  if (step.kind === "turn") return { icon, colour: "accent" };
   if (step.kind === "agent") return { icon, colour: laneColour(step.place?.lane ?? 1) };
-  const troubled = step.kind !== "turn" && (state === "error" || state === "warning");
-  return { icon, colour: troubled ? state : colour };
+  return { icon, colour: state === "error" || state === "warning" ? state : colour };
 }
 
 /** @param {Step} step */

@@ -44,16 +44,20 @@ function content(role, text) {
 
 /**
  * @param {Section} section
- * @param {{ past: number, open: boolean, toggled: (open: boolean) => void, whole: () => Promise<string> }} fold
+ * @param {{ past: number, lines?: number, open: boolean, toggled: (open: boolean) => void, whole: () => Promise<string> }} fold
  */
-export function foldedText(section, { past, open, toggled, whole }) {
+export function foldedText(section, { past, lines, open, toggled, whole }) {
   const text = h(PROSE.includes(section.role) ? "p" : "pre", `text ${section.role}`);
-  const long = section.cut || section.text.length > past;
+  const start = section.text
+    .slice(0, past)
+    .split("\n", text.matches("pre") ? lines : undefined)
+    .join("\n");
+  const long = section.cut || section.text.trimEnd().length > start.length;
   const button = h("button", "quiet more");
 
   /** @param {boolean} all */
   async function show(all) {
-    if (!text.firstChild || !all) fill(text, content(section.role, section.text.slice(0, past) + (long ? "…" : "")));
+    if (!text.firstChild || !all) fill(text, content(section.role, long ? `${start} …` : start));
     button.textContent = all ? t("Show less") : t("Show all");
     button.ariaExpanded = String(all);
     button.onclick = () => {

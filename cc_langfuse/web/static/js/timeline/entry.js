@@ -7,6 +7,7 @@ import { laneColour, lookOf, titleOf } from "../session/look.js";
 import { foldedText, sectionName } from "../session/sections.js";
 
 export const FOLD_PAST = 500;
+const FOLD_PAST_LINES = 8;
 const NOTABLE_GAP_MS = 30_000;
 // The line says what these say.
 const SAID_ALREADY = ["file_path", "notebook_path", "description", "replace_all"];
@@ -92,6 +93,7 @@ export class Entry {
       const key = `${id} ${section.role} ${section.name}`;
       const text = foldedText(section, {
         past: FOLD_PAST,
+        lines: FOLD_PAST_LINES,
         open: unfolded.has(key),
         toggled: (open) => (open ? unfolded.add(key) : unfolded.delete(key)),
         whole: async () => (await this.session.source.details([id], 0))[0].sections[index].text,
