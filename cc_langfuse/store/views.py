@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from cc_langfuse.model import Observation, Session
+from cc_langfuse.model import Observation
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import OUTLINE_COLUMNS, SESSION_COLUMNS, as_json, observation_from, session_from
+from cc_langfuse.store.records import OUTLINE_COLUMNS, as_json, observation_from
 
 PREVIEW_CHARS = 2000
 
@@ -76,8 +76,8 @@ def findings_revision(store: Store, session_id: str) -> int:
     return int(store.db.execute(query, (session_id,)).fetchone()[0])
 
 
-def sessions_within(store: Store, *revisions: tuple[int, int]) -> list[Session]:
-    """Those last changed after the first and up to the second revision of any pair."""
+def sessions_within(store: Store, *revisions: tuple[int, int]) -> list[str]:
+    """The ids of those last changed after the first and up to the second revision of any pair, latest first."""
     ranges = " OR ".join("revision > ? AND revision <= ?" for _ in revisions)
-    query = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE {ranges} ORDER BY end_ms DESC"
-    return [session_from(row) for row in store.db.execute(query, [bound for pair in revisions for bound in pair])]
+    query = f"SELECT id FROM sessions WHERE {ranges} ORDER BY end_ms DESC"
+    return [id for (id,) in store.db.execute(query, [bound for pair in revisions for bound in pair])]

@@ -24,7 +24,8 @@ def page_token(settings: Settings) -> str:
     """Made on first use and kept, so that an open tab outlives a restart."""
     path = settings.state_dir / TOKEN_FILE
     if path.exists() and (token := re.fullmatch(rb"\s*([\w-]{32,})\s*", path.read_bytes())):
-        path.chmod(0o600)
+        if path.stat().st_mode & 0o077:
+            path.chmod(0o600)
         return token[1].decode()
     settings.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     fresh = secrets.token_urlsafe(24)
@@ -52,9 +53,14 @@ def _signed(token: str, claim: str) -> str:
 
 
 class Gate:
-    def __init__(self, token: str) -> None:
-        self.token = token
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._spent: set[str] = set()
+
+    @property
+    def token(self) -> str:
+        """Read each time, so that deleting the file shuts out the old token at once."""
+        return page_token(self._settings)
 
     def admits(self, offered: str) -> bool:
         return hmac.compare_digest(offered.encode(), self.token.encode())

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from typing import IO
 
 import msgspec
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -19,10 +21,8 @@ from starlette.types import ASGIApp
 from cc_langfuse.errors import UserError
 from cc_langfuse.export.status import delivery_status, turn_deliveries
 from cc_langfuse.insights.selection import Selection
-from cc_langfuse.insights.views import graph_json
 from cc_langfuse.insights.views.detail import detail_of
 from cc_langfuse.insights.views.project import project_graph
-from cc_langfuse.redaction import Redactor
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import window
 from cc_langfuse.store.database import Store, StoreError, explain
@@ -31,18 +31,25 @@ from cc_langfuse.web import dashboard
 from cc_langfuse.web.access import Gate
 from cc_langfuse.web.guard import Guard
 from cc_langfuse.web.sources import SessionListSource, SessionSource
-from cc_langfuse.web.standalone import STATIC, render_html
+from cc_langfuse.web.standalone import STATIC, html_parts
 from cc_langfuse.web.streams import event_stream, resume_position, with_store
 
-MOST_DETAILS = 200
+MOST_IDS = 200
 MOST_DAYS = 3650
+# Each has a connection with a cache of its own.
+QUERIES_AT_ONCE = 3
 
 
-def build_app(settings: Settings, token: str, closing: asyncio.Event) -> ASGIApp:
-    path = settings.store_path
+def build_app(settings: Settings, closing: asyncio.Event) -> ASGIApp:
+    path, queries = settings.store_path, asyncio.Semaphore(QUERIES_AT_ONCE)
 
     def query(address: str, answer: Callable[[Store, Request], object]) -> Route:
-        return Route(f"/api/{address}", _endpoint(path, answer))
+        async def endpoint(request: Request) -> Response:
+            async with queries:
+                found = await with_store(path, lambda store: msgspec.json.encode(answer(store, request)))
+            return Response(found, media_type="application/json")
+
+        return Route(f"/api/{address}", endpoint)
 
     def selection(request: Request) -> Selection:
         project = request.query_params.get("project", "")
@@ -53,8 +60,15 @@ def build_app(settings: Settings, token: str, closing: asyncio.Event) -> ASGIApp
             raise HTTPException(404)
         return part(store, selection(request))
 
-    def graph(store: Store, request: Request) -> object:
-        return graph_json(store, _session(request), Redactor(settings.redact, settings.redact_patterns))
+    async def saved_page(request: Request) -> Response:
+        def write(store: Store) -> IO[bytes]:
+            file = tempfile.TemporaryFile(dir=settings.state_dir)  # noqa: SIM115
+            file.writelines(part.encode() for part in html_parts(store, settings, _session(request)))
+            file.seek(0)
+            return file
+
+        # Not as HTML: it is for saving, and must never run at this address.
+        return StreamingResponse(_chunks(await with_store(path, write)), media_type="application/octet-stream")
 
     async def list_stream(request: Request) -> Response:
         return event_stream(path, SessionListSource(resume_position(request)), closing)
@@ -68,32 +82,24 @@ def build_app(settings: Settings, token: str, closing: asyncio.Event) -> ASGIApp
         return PlainTextResponse(str(error), 400)
 
     routes = [
-        Route("/api/token", lambda _: PlainTextResponse(token)),
         Route("/api/stream", list_stream),
-        query("delivery", lambda store, _: delivery_status(store, settings)),
+        query("delivery", lambda store, r: delivery_status(store, settings, turn_counts_of=_ids(r, "sessions"))),
         query("scope", _scope),
         query("dashboard/{part}", dashboard_part),
         query("project", lambda store, request: project_graph(store, selection(request))),
         query("details", _details),
         Route("/api/sessions/{id:path}/stream", session_stream),
         query("sessions/{id:path}/deliveries", lambda store, r: turn_deliveries(store, settings, _session(r))),
-        query("sessions/{id:path}/graph.json", graph),
-        query("sessions/{id:path}/page.html", lambda store, r: render_html(store, settings, _session(r))),
-        Route("/plotly.min.js", lambda _: FileResponse(_plotly_js(), media_type="text/javascript")),
+        Route("/api/sessions/{id:path}/page.html", saved_page),
+        Route("/plotly.min.js", _plotly_js),
         Mount("/", StaticFiles(directory=STATIC, html=True)),
     ]
-    return Guard(Starlette(routes=routes, exception_handlers={UserError: failure, StoreError: failure}), Gate(token))
+    return Guard(Starlette(routes=routes, exception_handlers={UserError: failure, StoreError: failure}), Gate(settings))
 
 
-def _endpoint(path: Path, answer: Callable[[Store, Request], object]) -> Callable[[Request], Awaitable[Response]]:
-    async def endpoint(request: Request) -> Response:
-        found = await with_store(path, lambda store: answer(store, request))
-        if isinstance(found, str):
-            # The exported page is for saving. It must never run at this address.
-            return PlainTextResponse(found)
-        return Response(msgspec.json.encode(found), media_type="application/json")
-
-    return endpoint
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        yield from iter(lambda: file.read(1 << 20), b"")
 
 
 def _session(request: Request) -> str:
@@ -109,21 +115,27 @@ def _number(request: Request, name: str, most: int) -> int:
 
 def _scope(store: Store, _: Request) -> object:
     first_ms, last_ms = window.time_span(store, Selection())
-    return {"projects": window.projects(store), "first_ms": first_ms, "last_ms": last_ms}
+    return {"projects": window.projects(store), "first_ms": first_ms, "last_ms": last_ms, "revision": store.revision}
+
+
+def _ids(request: Request, name: str) -> list[str]:
+    ids = [id for id in request.query_params.get(name, "").split(",") if id]
+    if len(ids) > MOST_IDS:
+        raise UserError(f"Name at most {MOST_IDS} ids in `{name}`.")
+    return ids
 
 
 def _details(store: Store, request: Request) -> object:
-    ids = request.query_params.get("ids", "").split(",")
-    if len(ids) > MOST_DETAILS:
-        raise UserError(f"Ask for at most {MOST_DETAILS} observations at once.")
+    ids = _ids(request, "ids")
     limit = _number(request, "limit", 1_000_000)
     # One at a time, since each can be megabytes before it is cut.
     return [detail_of(found, limit) for id in ids for found in observations_by_id(store, [id]).values()]
 
 
-def _plotly_js() -> Path:
+async def _plotly_js(request: Request) -> Response:
     """Found without importing the package, which is slow and of no use here."""
     spec = find_spec("plotly")
     if spec is None or spec.origin is None:
         raise UserError("The plotly package is missing. Install cc-langfuse again.")
-    return Path(spec.origin).with_name("package_data") / "plotly.min.js"
+    files = StaticFiles(directory=Path(spec.origin).with_name("package_data"))
+    return await files.get_response("plotly.min.js", request.scope)

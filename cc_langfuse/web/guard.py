@@ -52,7 +52,7 @@ class Guard:
         if headers.get("origin", own_origin) != own_origin or headers.get("sec-fetch-site", "").endswith("-site"):
             return PlainTextResponse("Other sites may not read this page.", 403)
         offered = headers.get("authorization", "").removeprefix("Bearer ")
-        if path == "/api/token" and self._gate.redeems(offered):
+        if path == "/api/token" and (self._gate.admits(offered) or self._gate.redeems(offered)):
             return PlainTextResponse(self._gate.token)
         if not self._gate.admits(offered):
             return PlainTextResponse("The token is missing or wrong. Run `cc-langfuse open`.", 401)

@@ -30,7 +30,7 @@ class Page:
             return None
         # Closing one end makes the other readable, which wakes the thread whatever it is waiting in.
         self._stopper, stopped = socket.socketpair()
-        self._thread = threading.Thread(target=self._run, args=(listener, stopped, token), name="page", daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(listener, stopped), name="page", daemon=True)
         port = listener.getsockname()[1]
         self._thread.start()
         return page_link(port, token)
@@ -48,7 +48,7 @@ class Page:
             log.warning("port %d cannot be used (%s); the page takes a free one", self._settings.port, error.strerror)
             return socket.create_server(("127.0.0.1", 0))
 
-    def _run(self, listener: socket.socket, stopped: socket.socket, token: str) -> None:
+    def _run(self, listener: socket.socket, stopped: socket.socket) -> None:
         with listener, stopped:
             with selectors.DefaultSelector() as selector:
                 selector.register(listener, selectors.EVENT_READ)
@@ -57,4 +57,4 @@ class Page:
                     return
             from cc_langfuse.web.serving import serve
 
-            serve(self._settings, token, listener, stopped)
+            serve(self._settings, listener, stopped)

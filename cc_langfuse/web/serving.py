@@ -27,11 +27,11 @@ class _Server(uvicorn.Server):
             connection.transport.abort()
 
 
-def serve(settings: Settings, token: str, listener: socket.socket, stopped: socket.socket) -> None:
+def serve(settings: Settings, listener: socket.socket, stopped: socket.socket) -> None:
     """Returns soon after `stopped` becomes readable."""
     closing = asyncio.Event()
     config = uvicorn.Config(
-        build_app(settings, token, closing),
+        build_app(settings, closing),
         http="h11",
         ws="none",
         lifespan="off",
@@ -40,6 +40,6 @@ def serve(settings: Settings, token: str, listener: socket.socket, stopped: sock
         access_log=False,
         proxy_headers=False,
     )
-    # A connection inherits this. Without it a small event can wait 40 ms for the one before to be acknowledged.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    asyncio.run(_Server(config, stopped, closing).serve([listener]))
+    # asyncio turns off Nagle's delay of 40 ms only on a socket that names its protocol.
+    named = socket.socket(listener.family, listener.type, socket.IPPROTO_TCP, listener.detach())
+    asyncio.run(_Server(config, stopped, closing).serve([named]))

@@ -18,6 +18,8 @@ from cc_langfuse.store.records import get_session
 from cc_langfuse.store.session_list import count_sessions
 from cc_langfuse.store.views import findings_revision, sessions_within
 
+SESSIONS_AT_ONCE = 1000
+
 Position = tuple[int, ...]
 
 
@@ -81,15 +83,23 @@ class SessionListSource:
 
     def __init__(self, resume_from: Position) -> None:
         self._revision, self._analysed, self._count = resume_from if len(resume_from) == 3 else (-1, -1, -1)
+        self._waiting: list[str] = []
 
     def mark(self, store: Store) -> tuple[int, int]:
         return store.revision, analysis.position(store)[1]
 
     def next(self, store: Store) -> Event | None:
-        revision, analysed = self.mark(store)
-        count = count_sessions(store, Selection())
-        reset = not 0 <= self._count <= count or revision < self._revision
-        ranges = [(-1, revision)] if reset else [(self._revision, revision), (self._analysed, analysed)]
-        rows = describe_sessions(store, sessions_within(store, *ranges), Selection())
-        position = self._revision, self._analysed, self._count = revision, analysed, count
-        return Event(SessionListChanges(reset, rows), position) if rows or reset else None
+        reset = False
+        if not self._waiting:
+            revision, analysed = self.mark(store)
+            count = count_sessions(store, Selection())
+            reset = not 0 <= self._count <= count or revision < self._revision
+            ranges = [(-1, revision)] if reset else [(self._revision, revision), (self._analysed, analysed)]
+            self._waiting = sessions_within(store, *ranges)
+            self._revision, self._analysed, self._count = revision, analysed, count
+            if not (reset or self._waiting):
+                return None
+        ids, self._waiting = self._waiting[:SESSIONS_AT_ONCE], self._waiting[SESSIONS_AT_ONCE:]
+        sessions = [session for id in ids if (session := get_session(store, id))]
+        changes = SessionListChanges(reset, describe_sessions(store, sessions, Selection()))
+        return Event(changes, None if self._waiting else (self._revision, self._analysed, self._count))

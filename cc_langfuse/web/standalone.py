@@ -5,15 +5,18 @@ from __future__ import annotations
 import posixpath
 import re
 from base64 import b64encode
+from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from cc_langfuse.insights.views.detail import detail_of
 from cc_langfuse.insights.views.feed import SessionFeed
 from cc_langfuse.insights.views.head import findings_of, head_of
 from cc_langfuse.insights.views.masking import if_needed, masked_again
+from cc_langfuse.insights.views.shapes import Changes
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
@@ -26,17 +29,27 @@ _IMPORT = re.compile(r'^(import .* from )"(\.[^"]+)";$', re.MULTILINE)
 
 
 def render_html(store: Store, settings: Settings, session_id: str) -> str:
+    return "".join(html_parts(store, settings, session_id))
+
+
+def html_parts(store: Store, settings: Settings, session_id: str) -> Iterator[str]:
+    """The file piece by piece, so that a session of any size can be written out."""
     session = find_session(store, session_id)
     redactor = if_needed(Redactor(settings.redact, settings.redact_patterns), session)
-    changes = list(SessionFeed(session, redactor).everything(store))
-    changes[0].session, changes[0].findings = head_of(session, redactor), findings_of(store, session.id, redactor)
     # The file stands still, whatever the session was doing.
-    changes[0].session.activity = "ended"
-    details = [
-        msgspec.Raw(msgspec.json.encode(detail_of(masked_again(found, redactor))))
-        for found in observations_of(store, session.id, payloads=True)
-    ]
-    data = _inert({"changes": changes, "details": details})
+    head = replace(head_of(session, redactor), activity="ended")
+    yield _head()
+    yield '<script type="application/json" id="session">{"changes":['
+    for changes in SessionFeed(session, redactor).everything(store):
+        yield f"{_inert(changes)},"
+    yield _inert(Changes(session=head, findings=findings_of(store, session.id, redactor)))
+    yield '],"details":['
+    for index, found in enumerate(observations_of(store, session.id, payloads=True)):
+        yield ("," if index else "") + _inert(detail_of(masked_again(found, redactor)))
+    yield "]}</script>\n</body>\n</html>\n"
+
+
+def _head() -> str:
     style = "".join((STATIC / "css" / name).read_text(encoding="utf-8") for name in STYLESHEETS)
     import_map, start = _inert({"imports": _modules()}), f'import "{ENTRY}";'
     policy = (
@@ -53,11 +66,9 @@ def render_html(store: Store, settings: Settings, session_id: str) -> str:
 <link rel="icon" href="{_data_url("image/svg+xml", (STATIC / "icon.svg").read_text(encoding="utf-8"))}">
 <style>{style}</style>
 <script type="importmap">{import_map}</script>
-<script type="application/json" id="session">{data}</script>
 <script type="module">{start}</script>
 </head>
-<body></body>
-</html>
+<body>
 """
 
 

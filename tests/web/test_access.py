@@ -38,7 +38,7 @@ def test_data_needs_the_token_a_loopback_host_and_the_own_origin(served):
         assert "unsafe" not in answer.headers["content-security-policy"]
 
 
-@pytest.mark.parametrize("path", ["project?days=-1", "details?limit=x", "sessions/none/graph.json"])
+@pytest.mark.parametrize("path", ["project?days=-1", "details?limit=x", "sessions/none/page.html"])
 def test_a_bad_request_is_explained(served, path):
     with client_for(served()) as client:
         answer = client.get(path)
@@ -63,17 +63,18 @@ def test_a_browser_without_the_link_sees_nothing_and_with_it_keeps_no_cookie(rig
     expect(page.get_by_text("Mend the cart")).to_be_visible()
 
 
-def test_a_ticket_is_good_once_and_not_for_long(monkeypatch):
-    gate, ticket = Gate("token"), make_ticket("token")
+def test_a_ticket_is_good_once_and_not_for_long(rig, monkeypatch):
+    gate = Gate(rig.settings())
+    ticket = make_ticket(gate.token)
     assert not gate.admits(ticket)
     assert not gate.redeems(make_ticket("another"))
     assert gate.redeems(ticket)
     assert not gate.redeems(ticket)
     monkeypatch.setattr("cc_langfuse.web.access.TICKET_LIFE_S", -1)
-    assert not gate.redeems(make_ticket("token"))
+    assert not gate.redeems(make_ticket(gate.token))
 
 
-def test_the_token_is_private_and_never_logged(rig, watched):
+def test_the_token_is_private_never_logged_and_changed_by_deleting_it(rig, watched):
     link = watched()
     assert httpx.get(link, trust_env=False).status_code == 200
 
@@ -81,6 +82,9 @@ def test_the_token_is_private_and_never_logged(rig, watched):
     assert link.endswith(file.read_text())
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert file.read_text() not in rig.log
+    file.unlink()
+    with client_for(link) as old, client_for(rig.run("open", "--no-browser").stdout.strip()) as new:
+        assert (old.get("scope").status_code, new.get("scope").status_code) == (401, 200)
 
 
 def test_a_busy_port_gives_way_to_a_free_one(rig):

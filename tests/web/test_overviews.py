@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.support.rig import wait_until
 from tests.web.stories import an_hour_ago, fixing_a_test, many_turns
 
 
@@ -88,3 +89,15 @@ def test_an_empty_store_says_what_to_do_in_either_language_and_theme(served, pag
     page.get_by_role("link", name="仪表盘").click()
     expect(page.get_by_text("此时段没有记录").first).to_be_visible()
     expect(page.locator("[aria-busy=true], .notice.error")).to_have_count(0)
+
+
+def test_the_dashboard_keeps_up_with_the_store(rig, served, page):
+    page.clock.install()
+    page.goto(f"{served()}#/dashboard")
+    expect(page.locator(".headline strong").last).to_have_text("0")
+
+    rig.transcript().turn()
+    rig.drain()
+
+    wait_until(lambda: page.clock.fast_forward(60_000) or page.locator(".barlayer .trace").count())
+    expect(page.locator(".headline strong").last).to_have_text("1")

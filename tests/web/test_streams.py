@@ -1,5 +1,9 @@
 """Event streams carry changes only, and go on after a drop."""
 
+import time
+
+from cc_langfuse.web.sources import SessionListSource
+from tests.support.rig import wait_until
 from tests.web.client import client_for, first_change, next_change
 from tests.web.stories import fixing_a_test, many_turns
 
@@ -65,3 +69,17 @@ def test_the_list_gives_changed_sessions_and_starts_over_when_one_is_forgotten(r
     assert (changed["reset"], [row["id"] for row in changed["sessions"]]) == (False, [second.id])
     assert (left["reset"], [row["id"] for row in left["sessions"]]) == (True, [first.id])
     assert gone["gone"]
+
+
+def test_the_store_is_polled_only_while_a_browser_listens(rig, served, monkeypatch):
+    polls, mark = [], SessionListSource.mark
+    monkeypatch.setattr(SessionListSource, "mark", lambda source, store: polls.append(1) or mark(source, store))
+
+    def has_stopped():
+        before = len(polls)
+        time.sleep(0.3)
+        return len(polls) == before
+
+    with client_for(served()) as client, client.stream("GET", "stream"):
+        wait_until(lambda: len(polls) > 4)
+    wait_until(has_stopped, "the polling to stop", timeout=10)

@@ -82,7 +82,8 @@ def _describe_tool(node: Node, call: Observation, cwd: str) -> None:
     elif node.action in ("read", "search") and "\n" in call.output:
         node.lines = call.output.rstrip().count("\n") + 1
     else:
-        node.result = next(_plain_lines(call.output, from_end=node.action == "command"), "")
+        output = _MARKDOWN.sub("", call.output[:600]) if node.action == "agent" else call.output
+        node.result = next(_plain_lines(output, from_end=node.action == "command"), "")
 
 
 def _failure_line(call: Observation) -> str:

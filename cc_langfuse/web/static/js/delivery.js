@@ -6,12 +6,8 @@ import { ago, dotted } from "./format.js";
 import { counted, t } from "./i18n/index.js";
 import { repeat } from "./repeat.js";
 
-const EVERY_MS = 4000;
-
-/** Fires "change". */
-export const delivery = Object.assign(new EventTarget(), {
-  status: /** @type {import("./types.js").DeliveryStatus | null} */ (null),
-});
+export const DELIVERY_MS = 4000;
+const IDS_AT_ONCE = 100;
 
 /** @param {import("./types.js").DeliveryStatus} status */
 function summary({ host, backlog, last_delivery_ms, last_error, last_error_ms, set_aside }) {
@@ -27,13 +23,29 @@ function summary({ host, backlog, last_delivery_ms, last_error, last_error_ms, s
 /** @param {AbortSignal} signal */
 export function deliveryBadge(signal) {
   const badge = h("span", "delivery");
-  repeat(EVERY_MS, signal, async () => {
+  repeat(DELIVERY_MS, signal, async () => {
     const status = await get("delivery", {}, signal);
     const [tone, text, tip] = summary(status);
     badge.title = tip;
     fill(badge, h("span", `dot ${tone}`), text);
-    delivery.status = status;
-    delivery.dispatchEvent(new Event("change"));
   });
   return badge;
+}
+
+/**
+ * How many turns of each session Langfuse has, or null if nothing is sent.
+ * @param {string[]} ids
+ * @param {AbortSignal} signal
+ */
+export async function turnsSent(ids, signal) {
+  /** @type {Map<string, number>} */
+  const sent = new Map();
+  for (let from = 0; from < ids.length; from += IDS_AT_ONCE) {
+    const some = ids.slice(from, from + IDS_AT_ONCE);
+    /** @type {import("./types.js").DeliveryStatus} */
+    const { host, turn_counts } = await get("delivery", { sessions: some.join(",") }, signal);
+    if (!host) return null;
+    for (const id of some) sent.set(id, turn_counts[id] ?? 0);
+  }
+  return sent;
 }

@@ -85,7 +85,7 @@ export function iconButton(name, label, onclick) {
 
 /**
  * @param {string} label
- * @param {[string, string][]} options Value and text.
+ * @param {string[][]} options Value and text.
  * @param {string} chosen
  * @param {(value: string) => void} choose
  */

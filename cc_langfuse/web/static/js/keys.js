@@ -9,9 +9,8 @@ export function onKeys(actions, signal) {
   function listener(event) {
     const { key, target } = event;
     if (event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(actions, key)) return;
-    const taken =
-      key === " " || key === "Enter" ? "input, select, dialog, button, a, summary" : "input, select, dialog";
-    if (target instanceof Element && target.closest(taken)) return;
+    const alsoTaken = { " ": ", button", Enter: ", button, a" }[key] ?? "";
+    if (target instanceof Element && target.closest(`input, select, dialog${alsoTaken}`)) return;
     event.preventDefault();
     actions[key]();
   }

@@ -30,6 +30,7 @@ function showRoute() {
   const key = name === "session" ? `session ${id}` : `${name} ${id} ${query}`;
   if (shown?.key === key && shown.screen.navigate) return shown.screen.navigate();
   shown?.life.abort();
+  offline.hidden = true;
   const life = new AbortController();
   const screens = new Map([
     ["session", () => /** @type {import("./types.js").Screen} */ (new SessionScreen(id, liveSource(id), life.signal))],

@@ -11,7 +11,7 @@ const { changes, details } = JSON.parse(document.getElementById("session")?.text
 const detailsById = new Map(details.map((detail) => [detail.id, detail]));
 
 const screen = new SessionScreen(
-  changes[0].session?.id ?? "",
+  changes.at(-1)?.session?.id ?? "",
   {
     follow: (receive) => changes.forEach(receive),
     details: async (ids) => ids.flatMap((id) => detailsById.get(id) ?? []),

@@ -217,7 +217,7 @@ export interface SessionSource {
   details(ids: string[], limit: number): Promise<Detail[]>;
   /** These two are there only with the watcher. */
   deliveries?(): Promise<Record<string, TurnDelivery>>;
-  save?(file: "page.html" | "graph.json"): Promise<void>;
+  save?(): Promise<void>;
 }
 
 /** What the views of one session share. */

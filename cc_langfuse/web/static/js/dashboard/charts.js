@@ -2,9 +2,10 @@
 
 import { h } from "../dom.js";
 import { t } from "../i18n/index.js";
-import { styled, theme } from "../theme.js";
+import { styled } from "../theme.js";
 
 const HOUR_MS = 3_600_000;
+const CLEAR = "rgba(0,0,0,0)";
 const MOST_TOOLS = 10;
 // Plotly adds inline styles for maps, which the page's policy refuses, unless an element has this id.
 const MAP_STYLES = "17ae9e42e4fa3e7c06fe95ec91b1119e5a4c05dc79afabe050bbaba88da47580";
@@ -34,33 +35,27 @@ function plain(text) {
 }
 
 /**
+ * Draws the chart, or brings the one that is there up to date, keeping its zoom and its hidden series.
  * @param {HTMLElement} body
- * @param {() => { data: object[], layout: object }} figure Called again when the theme changes.
+ * @param {{ data: object[], layout: object }} figure
  * @param {AbortSignal} signal
  */
-async function plot(body, figure, signal) {
+async function plot(body, { data, layout }, signal) {
   const Plotly = await loadPlotly();
   if (signal.aborted) return;
-  const chart = h("div", "chart");
-  const draw = () => {
-    const { data, layout } = figure();
-    const font = { family: styled("sans"), size: 11, color: styled("muted") };
-    const hoverlabel = {
-      bgcolor: styled("surface"),
-      bordercolor: styled("line-strong"),
-      font: { ...font, size: 12, color: styled("text") },
-    };
-    return Plotly.react(
-      chart,
-      data,
-      { font, hoverlabel, paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)", ...layout },
-      CONFIG,
-    );
+  const chart = body.querySelector(".chart") ?? h("div", "chart");
+  if (!chart.isConnected) {
+    body.replaceChildren(chart);
+    signal.addEventListener("abort", () => Plotly.purge(chart));
+  }
+  const font = { family: styled("sans"), size: 11, color: styled("muted") };
+  const hoverlabel = {
+    bgcolor: styled("surface"),
+    bordercolor: styled("line-strong"),
+    font: { ...font, size: 12, color: styled("text") },
   };
-  body.append(chart);
-  theme.addEventListener("change", draw, { signal });
-  signal.addEventListener("abort", () => Plotly.purge(chart));
-  await draw();
+  const common = { font, hoverlabel, paper_bgcolor: CLEAR, plot_bgcolor: CLEAR, uirevision: "kept" };
+  await Plotly.react(chart, data, { ...common, ...layout }, CONFIG);
 }
 
 /**
@@ -103,7 +98,7 @@ export function drawUsage(body, rows, by, signal) {
     ["input_tokens", t("Input"), "series-3"],
     ["output_tokens", t("Output"), "series-4"],
   ]);
-  const figure = () => ({
+  const figure = {
     data: [
       ...kinds.map(([field, name, colour]) => {
         const y = series((row) => row.usage[field]);
@@ -163,7 +158,7 @@ export function drawUsage(body, rows, by, signal) {
         nticks: 5,
       },
     },
-  });
+  };
   return plot(body, figure, signal);
 }
 
@@ -179,7 +174,7 @@ export function drawHeatmap(body, cells, signal) {
   for (const { tool, hour, calls } of cells) byTool.get(tool)?.splice(hour, 1, calls);
   const total = (/** @type {number[]} */ calls) => calls.reduce((sum, n) => sum + n);
   const rows = [...byTool].sort((a, b) => total(b[1]) - total(a[1])).slice(0, MOST_TOOLS);
-  const figure = () => ({
+  const figure = {
     data: [
       {
         type: "heatmap",
@@ -212,6 +207,6 @@ export function drawHeatmap(body, cells, signal) {
         fixedrange: true,
       },
     },
-  });
+  };
   return plot(body, figure, signal);
 }

@@ -1,17 +1,63 @@
-// The dashboard. Each card is drawn as soon as its own figures arrive.
+// The dashboard. Each card is drawn as soon as its own figures arrive, and again when they change.
 
 import { get } from "../api.js";
 import { fill, h, picker } from "../dom.js";
 import { t } from "../i18n/index.js";
-import { rangePicker } from "../range.js";
+import { linkGroup, rangePicker } from "../range.js";
+import { repeat } from "../repeat.js";
 import { currentRoute, href } from "../route.js";
+import { theme } from "../theme.js";
 import { drawHeatmap, drawUsage, loadPlotly } from "./charts.js";
 import { commandBars, costBars, fileBars, headline, lengthBars, riskTable, toolBars } from "./lists.js";
 import { weeklyReport } from "./weekly.js";
 
 const DAY_MS = 86_400_000;
+const REFRESH_MS = 5000;
 
 /** @import { Child } from "../dom.js" */
+/** @typedef {{ projects: string[], first_ms: number, last_ms: number, revision: number }} Scope */
+/** @typedef {(figures: any, body: HTMLElement) => Child | Child[] | Promise<void>} Draw */
+
+class Panel {
+  /** @type {unknown} */
+  #figures;
+
+  /**
+   * @param {string} part Which figures it shows.
+   * @param {Draw} draw Gives the content, or draws into the body itself.
+   */
+  constructor(part, draw, className = "body") {
+    this.part = part;
+    this.draw = draw;
+    this.body = h("div", { class: className, "aria-busy": true });
+  }
+
+  /** @param {Promise<unknown>} coming */
+  async show(coming) {
+    try {
+      const figures = await coming;
+      if (JSON.stringify(figures) === JSON.stringify(this.#figures)) return;
+      this.#figures = figures;
+      await this.redraw();
+    } catch (error) {
+      this.#figures = undefined;
+      fill(this.body, h("p", "notice error", /** @type {Error} */ (error).message));
+    } finally {
+      this.body.ariaBusy = "false";
+    }
+  }
+
+  async redraw() {
+    if (this.#figures === undefined) return;
+    const empty = Array.isArray(this.#figures) && !this.#figures.length;
+    const content = empty ? nothing() : await this.draw(this.#figures, this.body);
+    if (content) fill(this.body, content);
+  }
+}
+
+function nothing() {
+  return h("p", "none", t("Nothing in this period"));
+}
 
 /**
  * @param {AbortSignal} signal
@@ -19,106 +65,84 @@ const DAY_MS = 86_400_000;
  */
 export function dashboardScreen(signal) {
   const element = h("div", "page");
+  /** @type {(() => Promise<unknown>) | undefined} */
+  let refresh;
+  let revision = -1;
   document.title = `${t("Dashboard")} · cc-langfuse`;
-  get("scope", {}, signal).then(
-    (scope) => fill(element, dashboard(scope, signal)),
-    (error) => fill(element, h("p", "notice error", error.message)),
-  );
+  loadPlotly();
+  repeat(REFRESH_MS, signal, async () => {
+    /** @type {Scope} */
+    const scope = await get("scope", {}, signal).catch((error) => {
+      if (!refresh) fill(element, h("p", "notice error", error.message));
+      throw error;
+    });
+    refresh ??= build(element, scope, signal);
+    if (scope.revision !== revision) await refresh();
+    revision = scope.revision;
+  });
   return { element };
 }
 
 /**
- * @param {{ projects: string[], first_ms: number, last_ms: number }} scope
+ * @param {HTMLElement} element
+ * @param {Scope} scope
  * @param {AbortSignal} signal
+ * @returns A function that fetches and shows all figures.
  */
-function dashboard({ projects, first_ms, last_ms }, signal) {
+function build(element, { projects, first_ms, last_ms }, signal) {
   const { query } = currentRoute();
   const days = query.get("days") ?? (Date.now() - last_ms < 29 * DAY_MS ? "30" : "0");
   const project = query.get("project") ?? "";
   const span = Math.min(Number(days) || Infinity, (last_ms - first_ms) / DAY_MS);
   const by = query.get("by")?.match(/^(hour|day|week)$/)?.[0] ?? (span <= 2 ? "hour" : span <= 120 ? "day" : "week");
   const address = (/** @type {Record<string, string>} */ change) => href(["dashboard"], { days, project, ...change });
-  const ask = (/** @type {string} */ part) => get(`dashboard/${part}`, { days, project }, signal);
-  loadPlotly();
+  const panels = [new Panel(`usage-${by}`, ({ total }) => headline(total), "headline")];
 
-  /**
-   * @template T
-   * @param {HTMLElement} body
-   * @param {Promise<T>} figures
-   * @param {(figures: T, body: HTMLElement) => Child | Child[] | Promise<void>} draw
-   */
-  function filled(body, figures, draw) {
-    body.ariaBusy = "true";
-    figures
-      .then(async (found) => {
-        const drawn =
-          Array.isArray(found) && !found.length ? h("p", "none", t("Nothing in this period")) : await draw(found, body);
-        if (drawn) fill(body, drawn);
-      })
-      .catch((error) => fill(body, h("p", "notice error", error.message)))
-      .finally(() => (body.ariaBusy = "false"));
-    return body;
-  }
-
-  /** @type {(title: string, columns: number, ask: Promise<any>, draw: Parameters<typeof filled<any>>[2], extra?: Child) => HTMLElement} */
-  const card = (title, columns, figures, draw, extra) =>
-    h(
-      "section",
-      `card span-${columns}`,
-      h("header", {}, h("h2", {}, title), extra),
-      filled(h("div", "body"), figures, draw),
-    );
-
-  const usage = ask(`usage-${by}`);
+  /** @type {(title: string, columns: number, part: string, draw: Draw, extra?: Child) => HTMLElement} */
+  const card = (title, columns, part, draw, extra) => {
+    const panel = new Panel(part, draw);
+    panels.push(panel);
+    return h("section", `card span-${columns}`, h("header", {}, h("h2", {}, title), extra), panel.body);
+  };
+  /** @type {Draw} */
+  const usage = ({ rows }, body) => (rows.length ? drawUsage(body, rows, by, signal) : nothing());
   const periods = [
     ["hour", t("By hour")],
     ["day", t("By day")],
     ["week", t("By week")],
   ];
-  const period = h(
-    "nav",
-    "segmented",
-    periods.map(([name, text]) =>
-      h("a", { href: address({ by: name }), "aria-current": name === by ? "page" : undefined }, text),
-    ),
-  );
-  const names = projects.filter(Boolean).map((name) => /** @type {[string, string]} */ ([name, name]));
-  return [
-    h(
-      "div",
-      "filters",
-      h("h1", {}, t("Dashboard")),
-      h("span", "grow"),
-      picker(
-        t("Project"),
-        [["", t("All projects")], ...names],
-        project,
-        (name) => (location.hash = address({ project: name })),
-      ),
-      rangePicker(days, (other) => address({ days: other })),
-    ),
-    filled(h("div", "headline"), usage, ({ total }) => headline(total)),
-    h(
-      "div",
-      "cards",
-      card(
-        t("Tokens and cost"),
-        12,
-        usage.then(({ rows }) => rows),
-        (rows, body) => drawUsage(body, rows, by, signal),
-        period,
-      ),
-      card(t("Cost by project"), 4, ask("projects"), (rows) =>
-        costBars(rows, (name) => href(["project", name], { days })),
-      ),
-      card(t("Cost by model"), 4, ask("models"), (rows) => costBars(rows)),
-      card(t("Session lengths"), 4, ask("lengths"), lengthBars),
-      card(t("Tools"), 4, ask("tools"), toolBars),
-      card(t("Tools by hour of the day"), 8, ask("hours"), (cells, body) => drawHeatmap(body, cells, signal)),
-      card(t("Top commands"), 6, ask("commands"), commandBars),
-      card(t("Most edited files"), 6, ask("files"), fileBars),
-      card(t("Risky commands"), 6, ask("risks"), riskTable),
-      card(t("Weekly report"), 6, ask("weekly"), weeklyReport),
-    ),
+  const names = [["", t("All projects")], ...projects.filter(Boolean).map((name) => [name, name])];
+  const projectGraph = (/** @type {string} */ name) => href(["project", name], { days });
+  const filters = [
+    h("h1", "grow", t("Dashboard")),
+    picker(t("Project"), names, project, (name) => location.assign(address({ project: name }))),
+    rangePicker(days, (other) => address({ days: other })),
   ];
+  const cards = [
+    card(
+      t("Tokens and cost"),
+      12,
+      `usage-${by}`,
+      usage,
+      linkGroup(periods, by, (other) => address({ by: other })),
+    ),
+    card(t("Cost by project"), 4, "projects", (rows) => costBars(rows, projectGraph)),
+    card(t("Cost by model"), 4, "models", (rows) => costBars(rows)),
+    card(t("Session lengths"), 4, "lengths", lengthBars),
+    card(t("Tools"), 4, "tools", toolBars),
+    card(t("Tools by hour of the day"), 8, "hours", (cells, body) => drawHeatmap(body, cells, signal)),
+    card(t("Top commands"), 6, "commands", commandBars),
+    card(t("Most edited files"), 6, "files", fileBars),
+    card(t("Risky commands"), 6, "risks", riskTable),
+    card(t("Weekly report"), 6, "weekly", weeklyReport),
+  ];
+  fill(element, h("div", "filters", filters), panels[0].body, h("div", "cards", cards));
+  theme.addEventListener("change", () => Promise.all(panels.map((panel) => panel.redraw())), { signal });
+
+  return () => {
+    /** @type {Record<string, Promise<unknown>>} */
+    const asked = {};
+    const ask = (/** @type {string} */ part) => (asked[part] ??= get(`dashboard/${part}`, { days, project }, signal));
+    return Promise.all(panels.map((panel) => panel.show(ask(panel.part))));
+  };
 }

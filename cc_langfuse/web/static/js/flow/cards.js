@@ -107,7 +107,12 @@ function headingLines(flow, step) {
     return [head?.title || t("Session"), dotted(head?.project, head?.branch, step.start && dateTime(step.start))];
   }
   if (step.kind === "prompt") return [step.label ?? "", dotted(t("Prompt"), clock(step.start))];
-  const facts = dotted(titleOf(step), String(flow.tallyOf(step)), duration(flow.playhead.elapsed(step)));
+  const facts = dotted(
+    titleOf(step),
+    String(flow.tallyOf(step)),
+    duration(flow.playhead.elapsed(step)),
+    flow.playhead.at >= step.end && step.result,
+  );
   return [step.label || titleOf(step), facts];
 }
 
@@ -117,8 +122,11 @@ function headingLines(flow, step) {
  * @param {string} colour
  */
 function drawPulse(painter, { x, y, h }, colour) {
-  const angle = (performance.now() / 160) % (2 * Math.PI);
-  painter.stroke(colour, { line: 1.5 }, (path) => path.arc(x + 18, y + h / 2, 14, angle, angle + 1.6));
+  const round = 78;
+  painter.stroke(colour, { dash: [round / 3, (2 * round) / 3] }, (path) => {
+    path.lineDashOffset = -(performance.now() / 14) % round;
+    path.roundRect(x + 7, y + h / 2 - 11, 22, 22, 6);
+  });
 }
 
 /**

@@ -187,7 +187,7 @@ export class FlowView {
   resized() {
     const first = !this.#aimed;
     this.#aimed = true;
-    if (this.#following || first) this.#aim(true);
+    if (this.#following || first) this.#aim(first);
     if (this.selected?.place?.row) this.stage.show(cellOf(this, this.selected.place));
   }
 

@@ -183,7 +183,6 @@ export const CHINESE = {
   Subagents: "子代理",
   Branch: "分支",
   "Save as HTML": "保存为 HTML",
-  "Graph as JSON": "导出图的 JSON",
   Findings: "发现",
   "Nothing stands out.": "没有发现异常。",
   "The latest {n} turns": "最近 {n} 轮",

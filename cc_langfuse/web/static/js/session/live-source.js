@@ -12,6 +12,6 @@ export function liveSource(id) {
     follow: (receive, signal) => follow(`${base}/stream`, receive, signal),
     details: (ids, limit) => get("details", { ids: ids.join(","), limit: String(limit) }),
     deliveries: () => get(`${base}/deliveries`),
-    save: (file) => download(`${base}/${file}`, `session-${id.slice(0, 8)}.${file.split(".")[1]}`),
+    save: () => download(`${base}/page.html`, `session-${id.slice(0, 8)}.html`),
   };
 }

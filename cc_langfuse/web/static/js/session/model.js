@@ -79,7 +79,7 @@ export class SessionModel extends EventTarget {
   causesOf(step) {
     const causes = new Set([step]);
     for (const found of causes) {
-      for (const id of found.kind === "turn" ? [] : (found.place?.after ?? [])) {
+      for (const id of found.kind === "turn" ? [] : [...(found.place?.after ?? []), found.launch ?? ""]) {
         const cause = this.steps.get(id);
         if (cause) causes.add(cause);
       }

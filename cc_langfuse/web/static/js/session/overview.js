@@ -91,12 +91,7 @@ export function overview(session, deliveries) {
       facts.map(([name, value]) => value && h("div", { title: value }, h("dt", {}, name), h("dd", {}, value))),
     ),
     source.save &&
-      h(
-        "div",
-        "group",
-        h("button", { onclick: () => source.save?.("page.html") }, icon("download"), t("Save as HTML")),
-        h("button", { onclick: () => source.save?.("graph.json") }, icon("download"), t("Graph as JSON")),
-      ),
+      h("div", "group", h("button", { onclick: () => source.save?.() }, icon("download"), t("Save as HTML"))),
     h(
       "section",
       {},

@@ -5,6 +5,7 @@ import { t } from "../i18n/index.js";
 
 // More elements than this would make the page slow, so the rest of a diff goes uncoloured.
 const MOST_DIFF_LINES = 3000;
+const MOST_STYLED_CHARS = 50_000;
 const PROSE = ["prompt", "answer", "thinking", "text", "summary"];
 
 /** @import { Section } from "../types.js" */
@@ -24,11 +25,23 @@ export function sectionName({ role, name }) {
   return role === "argument" ? (name ?? "") : names[role];
 }
 
+/** @param {string} part Between backticks, or between pairs of asterisks. */
+function marked(part) {
+  const mark = part[0] === "`" ? "`" : "**";
+  const inner = part.slice(mark.length, -mark.length);
+  return h(mark === "`" ? "code" : "b", {}, h("span", "faint", mark), inner, h("span", "faint", mark));
+}
+
 /**
  * @param {Section["role"]} role
  * @param {string} text
  */
 function content(role, text) {
+  if (role === "text" || role === "answer") {
+    // The model's Markdown gets a hint of its meaning, and keeps every character.
+    const parts = text.length > MOST_STYLED_CHARS ? [text] : text.split(/(`[^`\n]+`|\*\*[^*\n]+\*\*)/);
+    return parts.map((part, index) => (index % 2 ? marked(part) : part));
+  }
   if (role !== "diff") return [text];
   const lines = text.split("\n");
   const classes = new Map([

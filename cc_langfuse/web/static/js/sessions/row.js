@@ -18,7 +18,7 @@ export function headingRow() {
 
 /**
  * @param {import("../types.js").SessionRow} row
- * @param {number | null} sent The turns that Langfuse has; null if nothing is sent.
+ * @param {number | undefined} sent The turns that Langfuse has, if that is known.
  */
 export function sessionRow(row, sent) {
   const findings = Object.entries(row.findings).sort(
@@ -46,7 +46,9 @@ export function sessionRow(row, sent) {
     h(
       "span",
       "number sent",
-      sent ? h("span", "good", icon("check"), counted(sent, "{n} turn", "{n} turns")) : h("small", {}, t("Not sent")),
+      sent
+        ? h("span", "good", icon("check"), counted(sent, "{n} turn", "{n} turns"))
+        : sent === 0 && h("small", {}, t("Not sent")),
     ),
     h("span", { class: "number muted", title: dateTime(row.end_ms) }, row.end_ms > 0 && ago(row.end_ms)),
   ];

@@ -1,12 +1,13 @@
 // The list of sessions, with search and filters.
 
 import { follow } from "../api.js";
-import { delivery } from "../delivery.js";
+import { DELIVERY_MS, turnsSent } from "../delivery.js";
 import { arrange, emptyState, fill, h, icon, picker } from "../dom.js";
 import { ACTIVITIES, WASTEFUL } from "../findings.js";
 import { whole } from "../format.js";
 import { t } from "../i18n/index.js";
 import { onKeys } from "../keys.js";
+import { repeat } from "../repeat.js";
 import { amendRoute, currentRoute, href } from "../route.js";
 import { headingRow, sessionRow } from "./row.js";
 
@@ -44,6 +45,10 @@ export function sessionsScreen(signal) {
   const rows = new Map();
   let room = PAGE;
   let loaded = false;
+  /** @type {string[]} */
+  let shownIds = [];
+  /** @type {Map<string, number> | null} */
+  let sentTurns = null;
   const chosen = (/** @type {string} */ name) => currentRoute().query.get(name) ?? "";
   const choose = (/** @type {string} */ name) => (/** @type {string} */ value) => {
     amendRoute({ [name]: value });
@@ -82,18 +87,13 @@ export function sessionsScreen(signal) {
     fill(
       projects,
       project && h("a", { class: "button", href: href(["project", project]) }, icon("graph"), t("Project graph")),
-      picker(
-        t("Project"),
-        [["", t("All projects")], ...names.map((name) => /** @type {[string, string]} */ ([name, name]))],
-        project,
-        choose("project"),
-      ),
+      picker(t("Project"), [["", t("All projects")], ...names.map((name) => [name, name])], project, choose("project")),
     );
   }
 
   /** @param {SessionRow} row Its element is kept, so that the focus is. */
   function elementOf(row) {
-    const sent = delivery.status?.host ? (delivery.status.turn_counts[row.id] ?? 0) : null;
+    const sent = sentTurns?.get(row.id);
     const drawn = JSON.stringify([row, sent, Math.floor(Date.now() / CLOCK_MS)]);
     const known = rows.get(row.id) ?? {
       element: h("a", { class: "row", href: href(["session", row.id, "flow"]) }),
@@ -115,8 +115,9 @@ export function sessionsScreen(signal) {
     drawProjects();
     const rank = ORDERS[Object.hasOwn(ORDERS, chosen("order")) ? chosen("order") : ""];
     const listed = found.filter(wanted).sort((a, b) => rank(b) - rank(a));
+    shownIds = listed.slice(0, room).map((row) => row.id);
     arrange(body, listed.slice(0, room).map(elementOf));
-    body.parentElement?.classList.toggle("sending", Boolean(delivery.status?.host));
+    body.parentElement?.classList.toggle("sending", Boolean(sentTurns?.size));
     const more = () => {
       room += 2 * PAGE;
       draw();
@@ -144,17 +145,23 @@ export function sessionsScreen(signal) {
     return true;
   }
 
+  async function askAboutDelivery() {
+    sentTurns = await turnsSent(shownIds, signal);
+    draw();
+  }
+
   /** @param {{ reset: boolean, sessions: SessionRow[] }} changes */
   function receive(changes) {
     if (changes.reset) sessions.clear();
     for (const row of changes.sessions) sessions.set(row.id, row);
+    const first = !loaded;
     loaded = true;
     draw();
+    if (first) repeat(DELIVERY_MS, signal, askAboutDelivery);
   }
 
   document.title = `${t("Sessions")} · cc-langfuse`;
   follow("stream", receive, signal);
-  delivery.addEventListener("change", draw, { signal });
   onKeys({ "/": () => search.focus(), j: () => move(1), k: () => move(-1) }, signal);
   const filters = h(
     "div",
@@ -163,7 +170,7 @@ export function sessionsScreen(signal) {
     h("div", "segmented", states),
     h("span", "grow"),
     projects,
-    picker(t("Order"), /** @type {[string, string][]} */ (orders), chosen("order"), choose("order")),
+    picker(t("Order"), orders, chosen("order"), choose("order")),
   );
   return { element: h("div", "page", filters, h("div", "card session-list", headingRow(), body, foot)) };
 }
