@@ -56,7 +56,6 @@ _ENDPOINTS = (
     f"/api/project?days=0&project={PROJECTS[0]}",
     "/api/sessions/SESSION/stream",
     "/api/sessions/SESSION/deliveries",
-    "/api/sessions/SESSION/graph.json",
     "/api/sessions/SESSION/page.html",
     "/api/details?limit=500&ids=IDS",
 )
