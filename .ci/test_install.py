@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import httpx
+import httpx2
 import pytest
 
 from tests.support.rig import Rig, wait_until
@@ -63,7 +63,7 @@ def serving(program, rig, *arguments):
     try:
         link = wait_until(lambda: re.search(r"http://\S+token=([\w-]+)", rig.output), "the link to the page")
         headers = {"Authorization": f"Bearer {link[1]}"}
-        with httpx.Client(base_url=f"http://{urlsplit(link[0]).netloc}", headers=headers, trust_env=False) as client:
+        with httpx2.Client(base_url=f"http://{urlsplit(link[0]).netloc}", headers=headers, trust_env=False) as client:
             yield client
     finally:
         process.terminate()

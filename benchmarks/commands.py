@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from benchmarks.figures import Figure
 from benchmarks.history import PROJECTS, History
@@ -51,6 +51,7 @@ _ENDPOINTS = (
     "/",
     "/api/stream",
     "/api/scope",
+    "/api/search?text=pytest",
     *(f"/api/dashboard/{part}?days=0" for part in DASHBOARD_PARTS),
     "/api/delivery",
     f"/api/project?days=0&project={PROJECTS[0]}",
@@ -114,16 +115,16 @@ def endpoints(home: Home, history: History) -> Iterator[Figure | Failed]:
             raise Failed(f"The watcher printed no link: {home.output[-500:]}")
         wait_until_quiet(pid)
         headers = {"Authorization": f"Bearer {link[2]}"}
-        with httpx.Client(base_url=link[1], headers=headers, timeout=300, trust_env=False) as client:
+        with httpx2.Client(base_url=link[1], headers=headers, timeout=300, trust_env=False) as client:
             for endpoint in _ENDPOINTS:
                 path = endpoint.replace("SESSION", history.largest.stem).replace("IDS", ids)
                 try:
                     yield Figure(f"`GET {endpoint}`", statistics.median(_load_ms(client, path) for _ in range(3)), "ms")
-                except httpx.HTTPError as error:
+                except httpx2.HTTPError as error:
                     yield Failed(f"GET {endpoint}: {error}")
 
 
-def _load_ms(client: httpx.Client, path: str) -> float:
+def _load_ms(client: httpx2.Client, path: str) -> float:
     began = time.perf_counter()
     with client.stream("GET", path) as response:
         response.raise_for_status()

@@ -6,7 +6,7 @@ import logging
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
-import httpx
+import httpx2
 import msgspec
 
 from cc_langfuse.errors import UserError
@@ -64,7 +64,7 @@ def post_alert(alert: Alert, settings: Settings) -> None:
 
 def _post(settings: Settings, body: object) -> tuple[int, bytes]:
     # They would log the URL, or parts of it.
-    for library in ("httpx", "httpcore"):
+    for library in ("httpx2", "httpcore2"):
         logging.getLogger(library).setLevel(logging.WARNING)
     try:
         with (
@@ -72,20 +72,20 @@ def _post(settings: Settings, body: object) -> tuple[int, bytes]:
             client.stream("POST", settings.webhook_url, json=body) as response,
         ):
             return response.status_code, next(response.iter_bytes(MAX_ANSWER_BYTES), b"")
-    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+    except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
         raise WebhookError(f"it cannot be reached ({type(error).__name__})", retry=True) from None
-    except (httpx.InvalidURL, UnicodeError):
+    except (httpx2.InvalidURL, UnicodeError):
         raise WebhookError("CC_LANGFUSE_WEBHOOK_URL is not a valid URL", retry=False) from None
-    except httpx.HTTPError as error:
+    except httpx2.HTTPError as error:
         raise WebhookError(f"no answer came ({type(error).__name__}); it may have arrived", retry=False) from None
 
 
-def _client(settings: Settings) -> httpx.Client:
+def _client(settings: Settings) -> httpx2.Client:
     try:
-        return httpx.Client(timeout=TIMEOUT_S, verify=trusted(settings))
+        return httpx2.Client(timeout=TIMEOUT_S, verify=trusted(settings))
     except UserError as error:
         raise WebhookError(str(error).rstrip("."), retry=False) from None
-    except (ImportError, ValueError, httpx.InvalidURL):
+    except (ImportError, ValueError, httpx2.InvalidURL):
         raise WebhookError("the proxy in HTTPS_PROXY or ALL_PROXY cannot be used", retry=False) from None
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,7 +25,6 @@ OnProgress = Callable[[int, int], None]
 
 QUEUED_LINES = 100
 TICK_S = 0.1
-GC_EVERY = 20_000
 
 
 class Read(Struct):
@@ -98,8 +96,6 @@ def _read_to_end(reader: Reader, on_progress: OnProgress, stop: threading.Event)
         on_progress(reader.tally.bytes_read, reader.bytes_found)
         return not stop.is_set()
 
-    # Reading makes many objects and few cycles.
-    gc.set_threshold(GC_EVERY)
     reader.catch_up(carry_on)
     tally = reader.tally
     problems = list(tally.problems.values())

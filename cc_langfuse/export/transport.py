@@ -9,7 +9,7 @@ import time
 from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import urlsplit
 
-import httpx
+import httpx2
 from isal import igzip
 
 from cc_langfuse import __version__
@@ -29,13 +29,13 @@ from cc_langfuse.export.failures import (
 from cc_langfuse.export.route import require_route
 from cc_langfuse.settings import Settings
 
-TIMEOUT = httpx.Timeout(30, connect=5)
+TIMEOUT = httpx2.Timeout(30, connect=5)
 # Under Node's 5 s: a request on a connection that the server is just closing has an unknown outcome.
 KEEP_ALIVE_S = 4
 LONGEST_PAUSE_S = 3600
 JSON = {"Content-Type": "application/json"}
 _EXPORT_HEADERS = {**JSON, "Content-Encoding": "gzip"}
-_NOTHING_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+_NOTHING_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 
 class Transport:
@@ -49,19 +49,19 @@ class Transport:
         self._server = f"{'The OTLP endpoint' if self.collector else 'Langfuse at'} {self.route.host}"
         self._url_setting = "CC_LANGFUSE_OTLP_ENDPOINT" if self.collector else "LANGFUSE_BASE_URL"
         # It would log every URL, with any password in it.
-        logging.getLogger("httpx").setLevel(logging.WARNING)
-        headers = httpx.Headers({"User-Agent": f"cc-langfuse/{__version__}", "x-langfuse-ingestion-version": "4"})
+        logging.getLogger("httpx2").setLevel(logging.WARNING)
+        headers = httpx2.Headers({"User-Agent": f"cc-langfuse/{__version__}", "x-langfuse-ingestion-version": "4"})
         if self.collector:
             headers.update(settings.otlp_headers)
         try:
-            self._client = httpx.Client(
+            self._client = httpx2.Client(
                 auth=None if self.collector else (settings.public_key, settings.secret_key),
                 headers=headers,
                 verify=trusted(settings) if urlsplit(self._base_url).scheme == "https" else False,
                 timeout=TIMEOUT,
-                limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE_S),
+                limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE_S),
             )
-        except (ImportError, ValueError, httpx.InvalidURL) as error:
+        except (ImportError, ValueError, httpx2.InvalidURL) as error:
             raise UserError(
                 "The proxy in HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or NO_PROXY cannot be used. "
                 "Name an http:// or https:// proxy; SOCKS needs the socksio package."
@@ -103,10 +103,10 @@ class Transport:
         body: bytes | None = None,
         headers: dict[str, str] | None = None,
         query: dict[str, str] | None = None,
-    ) -> httpx.Response:
+    ) -> httpx2.Response:
         try:
             answer = self._client.request(method, url, content=body, headers=headers, params=query or None)
-        except (httpx.InvalidURL, UnicodeError) as error:
+        except (httpx2.InvalidURL, UnicodeError) as error:
             raise Misconfigured(f"{self._url_setting} is not a valid URL ({error}). Correct it.") from error
         except _NOTHING_SENT as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
@@ -118,13 +118,13 @@ class Transport:
                 f"{self._server} cannot be reached ({error or 'timed out'}). "
                 f"Check {self._url_setting}, the network and any proxy."
             ) from error
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise Unsure(f"{self._server} gave no answer ({type(error).__name__}).") from error
         if not answer.is_success:
             raise self._failure(answer)
         return answer
 
-    def _failure(self, answer: httpx.Response) -> Failure:
+    def _failure(self, answer: httpx2.Response) -> Failure:
         status = answer.status_code
         said = f"{self._server} answered {status}"
         keys = "CC_LANGFUSE_OTLP_HEADERS" if self.collector else "LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY"
@@ -161,7 +161,7 @@ def trusted(settings: Settings) -> ssl.SSLContext:
     """The public authorities (or SSL_CERT_FILE), the system's, and the user's own."""
     variable, file = "SSL_CERT_FILE", os.environ.get("SSL_CERT_FILE")
     try:
-        context = httpx.create_ssl_context()
+        context = httpx2.create_ssl_context()
         context.load_default_certs()
         if settings.ca_bundle:
             variable, file = "CC_LANGFUSE_CA_BUNDLE", str(settings.ca_bundle)
@@ -171,7 +171,7 @@ def trusted(settings: Settings) -> ssl.SSLContext:
     return context
 
 
-def _retry_after_s(answer: httpx.Response) -> float:
+def _retry_after_s(answer: httpx2.Response) -> float:
     text = answer.headers.get("Retry-After", "")
     try:
         seconds = float(text)

@@ -85,7 +85,7 @@ class Store:
         self.db.execute("PRAGMA journal_mode = WAL")
         self.db.execute("PRAGMA synchronous = NORMAL")
         self.db.execute("PRAGMA journal_size_limit = 16777216")
-        self.db.execute("PRAGMA cache_size = -6000")
+        self.db.execute("PRAGMA cache_size = -3000")
         if self._version() != SCHEMA_VERSION:
             with self.transaction():
                 self._migrate(self._version())

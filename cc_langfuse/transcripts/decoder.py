@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -25,8 +26,10 @@ IGNORED_TYPES = frozenset(
     stream_event rate_limit_event tool_progress tool_use_summary""".split()  # noqa: SIM905
 )
 # 2001 to 2200: a time outside is damage, and would not fit OTLP.
-PLAUSIBLE_MS = range(10**12, 7 * 10**12)
+EARLIEST_MS, LATEST_MS = 10**12, 7 * 10**12
 MAX_NAME_CHARS = 200
+
+_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 
 
 class Decoded(Struct, gc=False):
@@ -241,10 +244,10 @@ def _uuid(line: Line) -> str:
 
 def _time(line: Line) -> int:
     when = line.timestamp or line.written_at
-    if when is None or when.year < 2000:
+    if when is None:
         return 0
-    at_ms = round(when.timestamp() * 1000) if when.year < 3000 else 0
-    return at_ms if at_ms in PLAUSIBLE_MS else 0
+    at_ms = ((when if when.tzinfo else when.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+    return at_ms if EARLIEST_MS <= at_ms < LATEST_MS else 0
 
 
 def _error_message(error: Any) -> str:

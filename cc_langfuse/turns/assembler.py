@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from itertools import islice
 
+from msgspec import Struct
+
 from cc_langfuse.model import COMPACTION, UNLOGGED_CALLS, Observation, stable_id
 from cc_langfuse.transcripts import rows
 from cc_langfuse.transcripts.rows import Row
@@ -17,19 +19,33 @@ REMEMBERED_UUIDS = 64
 LOOKAHEAD_ROWS = 50
 
 
+class _Cursor(Struct):
+    """Apart from the assembler, so that no reference cycle keeps a piece's text in memory."""
+
+    said: list[Row] = []
+    index: int = 0
+
+    def next_reply(self) -> rows.Reply | None:
+        for row in self.said[self.index + 1 : self.index + LOOKAHEAD_ROWS]:
+            if isinstance(row, rows.Prompt) and not row.queued:
+                break
+            if isinstance(row, rows.Reply):
+                return row
+        return None
+
+
 class Assembler:
     def __init__(self, state: FileState, history: History, changes: Changes, *, from_stream: bool = False) -> None:
         self._state, self._history, self._changes, self._from_stream = state, history, changes, from_stream
-        self._own = ThreadAssembler(state.thread, state, history, changes, self._next_reply)
-        self._rows: list[Row] = []
-        self._index = 0
+        self._cursor = _Cursor()
+        self._own = ThreadAssembler(state.thread, state, history, changes, self._cursor.next_reply)
         # What the session learns from the rows.
         self.cwd = self.title = ""
 
     def feed(self, said: list[Row]) -> None:
-        state, feed = self._state, self._own.feed
-        self._rows = said
-        for self._index, row in enumerate(said):
+        state, feed, cursor = self._state, self._own.feed, self._cursor
+        cursor.said = said
+        for cursor.index, row in enumerate(said):
             if state.ends_with_bill and row.at_ms:
                 state.ends_with_bill = False
                 for bill in state.bills:
@@ -40,16 +56,6 @@ class Assembler:
                 feed(row)
             else:
                 self._other(row)
-        # Our thread's assembler refers back to us: without this the rows would wait for the cycle collector.
-        self._rows = []
-
-    def _next_reply(self) -> rows.Reply | None:
-        for row in self._rows[self._index + 1 : self._index + LOOKAHEAD_ROWS]:
-            if isinstance(row, rows.Prompt) and not row.queued:
-                break
-            if isinstance(row, rows.Reply):
-                return row
-        return None
 
     def _other(self, row: Row) -> None:
         state = self._state
