@@ -20,6 +20,7 @@ from starlette.types import ASGIApp
 
 from cc_langfuse.errors import UserError
 from cc_langfuse.export.status import delivery_status, turn_deliveries
+from cc_langfuse.insights.search import search
 from cc_langfuse.insights.selection import Selection
 from cc_langfuse.insights.views.detail import detail_of
 from cc_langfuse.insights.views.project import project_graph
@@ -35,6 +36,7 @@ from cc_langfuse.web.standalone import STATIC, html_parts
 from cc_langfuse.web.streams import event_stream, resume_position, with_store
 
 MOST_IDS = 200
+MOST_MATCHES = 5000
 MOST_DAYS = 3650
 # Each has a connection with a cache of its own.
 QUERIES_AT_ONCE = 3
@@ -88,6 +90,7 @@ def build_app(settings: Settings, closing: asyncio.Event) -> ASGIApp:
         query("dashboard/{part}", dashboard_part),
         query("project", lambda store, request: project_graph(store, selection(request))),
         query("details", _details),
+        query("search", _search),
         Route("/api/sessions/{id:path}/stream", session_stream),
         query("sessions/{id:path}/deliveries", lambda store, r: turn_deliveries(store, settings, _session(r))),
         Route("/api/sessions/{id:path}/page.html", saved_page),
@@ -123,6 +126,12 @@ def _ids(request: Request, name: str) -> list[str]:
     if len(ids) > MOST_IDS:
         raise UserError(f"Name at most {MOST_IDS} ids in `{name}`.")
     return ids
+
+
+def _search(store: Store, request: Request) -> object:
+    """The latest match in each session."""
+    matches = search(store, Selection(), request.query_params.get("text", ""), MOST_MATCHES)
+    return {match.session_id: match for match in reversed(matches)}
 
 
 def _details(store: Store, request: Request) -> object:

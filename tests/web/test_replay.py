@@ -16,7 +16,7 @@ def test_the_playhead_rules_every_view_and_the_cost(rig, served, page, canvas):
     canvas.loses("It passes now.")
     canvas.find("1 failed")
     expect(page.locator(".replay .counts")).to_have_text("1 call · 1 error")
-    assert 0 < float(cost.inner_text()[1:]) < float(total[1:])
+    assert (cost.inner_text(), total) == ("<$0.001", "$0.003")
     page.get_by_label("Step back").click()
     canvas.find("running…")
     page.get_by_label("Step forward").click()
@@ -48,6 +48,16 @@ def test_playing_skips_idle_time_and_ends_at_the_live_edge(rig, served, page, ca
 
     expect(page.locator(".replay .live")).to_have_text("Live")
     canvas.find("Still fine.")
+
+
+def test_the_page_saves_the_same_file_as_the_command(rig, served, page):
+    session = fixing_a_test(rig)
+    page.goto(view(served(), session))
+
+    with page.expect_download() as saved:
+        page.get_by_text("Save as HTML").click()
+
+    assert saved.value.path().read_text() == rig.run("export", "--format", "html", session.id).stdout
 
 
 def test_the_exported_file_has_all_of_it_offline(rig, page, canvas):

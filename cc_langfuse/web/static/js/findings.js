@@ -47,7 +47,6 @@ const OUTCOMES = {
   failed: t("failed"),
   retrying: t("no answer followed"),
   stopped: t("denied or stopped"),
-  running: t("running…"),
   ran: t("ran"),
 };
 

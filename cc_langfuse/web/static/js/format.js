@@ -27,6 +27,7 @@ export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
  */
 export function money(usd, partial = false) {
   if (usd === null || (partial && !usd)) return t("unknown");
+  if (usd > 0 && usd < 0.001 && !partial) return "<$0.001";
   const digits = usd >= 1000 ? 0 : usd > 0 && usd < 0.1 ? 3 : 2;
   const amount = usd.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
   return `${partial ? "≥ " : ""}$${amount}`;

@@ -10,7 +10,7 @@ export function onKeys(actions, signal) {
     const { key, target } = event;
     if (event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(actions, key)) return;
     const alsoTaken = { " ": ", button", Enter: ", button, a" }[key] ?? "";
-    if (target instanceof Element && target.closest(`input, select, dialog${alsoTaken}`)) return;
+    if (target instanceof Element && target.closest(`input, select, dialog[open]${alsoTaken}`)) return;
     event.preventDefault();
     actions[key]();
   }

@@ -44,6 +44,9 @@ export function drawCard(painter, flow, step, place) {
     selected: flow.selected === step,
     dim: flow.causes.size > 0 && !flow.causes.has(step),
   };
+  const waiting =
+    state === "running" && step.kind === "tool" && flow.playhead.live && flow.model.head?.activity === "waiting";
+  if (waiting) look.colour = "warning";
   const launched = flow.launchedLanes.get(step.id);
   if (launched && (state === "done" || state === "running")) look.colour = laneColour(launched);
   const room = cell.w - TEXT_LEFT - PAD_RIGHT;
@@ -74,7 +77,7 @@ export function drawCard(painter, flow, step, place) {
   const title = titleOf(step);
   const label = step.label ?? "";
   const font = step.kind === "tool" && step.action !== "agent" ? "code" : "body";
-  const result = running ? t("running…") : resultOf(step);
+  const result = waiting ? t("Waiting for approval") : running ? t("running…") : resultOf(step);
   const time = step.kind === "tool" ? duration(flow.playhead.elapsed(step)) : "";
   const timeRoom = time ? 50 : 0;
   const titleRoom = Math.min(room, painter.width(title, "title")) + 7;

@@ -142,7 +142,12 @@ export class Lines {
     return typeof line === "number" ? line : line.first;
   }
 
+  /** A turn's fold grows with the turn. A run's can only shrink, as when a call in it fails. */
   #closedNow() {
-    return [...this.closed.values()].map((fold) => (fold.kind === "turn" && this.model.folds.get(fold.id)) || fold);
+    return [...this.closed.values()].flatMap((then) => {
+      const now = this.model.folds.get(then.id);
+      if (!now) return [];
+      return now.kind === "turn" || now.last < then.last ? now : then;
+    });
   }
 }

@@ -212,9 +212,9 @@ export class FlowView {
   #pending() {
     const { head, rows, ordered } = this.model;
     if (!head || !this.playhead.live || !this.model.active) return null;
-    if (head.activity === "waiting") return { icon: "notice", colour: "warning", text: t("Waiting for approval") };
     const main = rows.findLast((row) => row?.some((step) => !step.place?.lane)) ?? [];
     if (main.some((step) => step.kind === "tool" && step.state === "running")) return null;
+    if (head.activity === "waiting") return { icon: "notice", colour: "warning", text: t("Waiting for approval") };
     const since = head.running_tool ? head.running_since_ms : (ordered.at(-1)?.end ?? Date.now());
     const text = dotted(head.running_tool || t("Working"), duration(Math.max(1000, Date.now() - since)));
     return { icon: head.running_tool ? "tool" : "thought", colour: "muted", text };

@@ -215,7 +215,7 @@ export const CHINESE = {
   "{n} turns": "{n} 轮",
   All: "全部",
   Flagged: "已标记",
-  "Search titles, projects and branches": "搜索标题、项目和分支",
+  "Search titles, prompts, commands, files": "搜索标题、提示词、命令、文件",
   "Latest first": "最近优先",
   "Costliest first": "费用最高优先",
   "Longest first": "时长最长优先",

@@ -19,8 +19,9 @@ export function headingRow() {
 /**
  * @param {import("../types.js").SessionRow} row
  * @param {number | undefined} sent The turns that Langfuse has, if that is known.
+ * @param {string} [excerpt] What a search found in it.
  */
-export function sessionRow(row, sent) {
+export function sessionRow(row, sent, excerpt) {
   const findings = Object.entries(row.findings).sort(
     ([a], [b]) => Number(WASTEFUL.includes(b)) - Number(WASTEFUL.includes(a)),
   );
@@ -31,7 +32,7 @@ export function sessionRow(row, sent) {
       "span",
       "name",
       h("strong", {}, row.title || t("Untitled session")),
-      h("small", {}, dotted(row.project, row.branch, row.id.slice(0, 8))),
+      h("small", {}, dotted(row.project, row.branch, excerpt ?? row.id.slice(0, 8))),
     ),
     h(
       "span",
@@ -48,7 +49,7 @@ export function sessionRow(row, sent) {
       "number sent",
       sent
         ? h("span", "good", icon("check"), counted(sent, "{n} turn", "{n} turns"))
-        : sent === 0 && h("small", {}, t("Not sent")),
+        : sent === 0 && h("small", {}, counted(0, "{n} turn", "{n} turns")),
     ),
     h("span", { class: "number muted", title: dateTime(row.end_ms) }, row.end_ms > 0 && ago(row.end_ms)),
   ];

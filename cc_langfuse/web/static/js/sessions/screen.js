@@ -10,6 +10,7 @@ import { onKeys } from "../keys.js";
 import { repeat } from "../repeat.js";
 import { amendRoute, currentRoute, href } from "../route.js";
 import { headingRow, sessionRow } from "./row.js";
+import { Search } from "./search.js";
 
 const PAGE = 100;
 const CLOCK_MS = 30_000;
@@ -56,10 +57,7 @@ export function sessionsScreen(signal) {
     draw();
   };
 
-  const label = t("Search titles, projects and branches");
-  const search = h("input", { type: "search", placeholder: label, "aria-label": label, value: chosen("q") });
-  search.oninput = () => choose("q")(search.value);
-  search.onkeydown = ({ key }) => (key === "Enter" || key === "ArrowDown") && move(1) && false;
+  const search = new Search(chosen("q"), { changed: choose("q"), leave: () => move(1), signal });
   const states = STATES.map(([state]) => h("button", { onclick: () => choose("state")(state) }));
   const projects = h("span", "group");
   const orders = [
@@ -71,12 +69,8 @@ export function sessionsScreen(signal) {
   const foot = h("div", "foot");
 
   function matching() {
-    const words = chosen("q").toLowerCase().split(/\s+/);
-    const project = chosen("project");
-    return [...sessions.values()].filter((row) => {
-      const text = `${row.title} ${row.project} ${row.branch} ${row.host} ${row.id}`.toLowerCase();
-      return (!project || row.project === project) && words.every((word) => text.includes(word));
-    });
+    const [project, found] = [chosen("project"), search.filter()];
+    return [...sessions.values()].filter((row) => (!project || row.project === project) && found(row));
   }
 
   function drawProjects() {
@@ -93,13 +87,15 @@ export function sessionsScreen(signal) {
 
   /** @param {SessionRow} row Its element is kept, so that the focus is. */
   function elementOf(row) {
+    const match = search.matches.get(row.id);
     const sent = sentTurns?.get(row.id);
-    const drawn = JSON.stringify([row, sent, Math.floor(Date.now() / CLOCK_MS)]);
+    const drawn = JSON.stringify([row, sent, match, Math.floor(Date.now() / CLOCK_MS)]);
     const known = rows.get(row.id) ?? {
-      element: h("a", { class: "row", href: href(["session", row.id, "flow"]) }),
+      element: h("a", "row"),
       drawn: "",
     };
-    if (known.drawn !== drawn) fill(known.element, sessionRow(row, sent));
+    if (known.drawn !== drawn) fill(known.element, sessionRow(row, sent, match?.text));
+    known.element.setAttribute("href", href(["session", row.id, "flow"], { node: match?.observation_id }));
     rows.set(row.id, { ...known, drawn });
     return known.element;
   }
@@ -142,7 +138,6 @@ export function sessionsScreen(signal) {
   function move(direction) {
     const elements = [...body.querySelectorAll("a")];
     elements[Math.max(0, elements.findIndex((row) => row.matches(":focus")) + direction)]?.focus();
-    return true;
   }
 
   async function askAboutDelivery() {
@@ -162,11 +157,11 @@ export function sessionsScreen(signal) {
 
   document.title = `${t("Sessions")} · cc-langfuse`;
   follow("stream", receive, signal);
-  onKeys({ "/": () => search.focus(), j: () => move(1), k: () => move(-1) }, signal);
+  onKeys({ "/": () => search.input.focus(), j: () => move(1), k: () => move(-1) }, signal);
   const filters = h(
     "div",
     "filters",
-    h("label", "search", icon("search"), search),
+    search.element,
     h("div", "segmented", states),
     h("span", "grow"),
     projects,
