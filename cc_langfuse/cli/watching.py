@@ -122,7 +122,14 @@ def _daemon(settings: Settings, scope: Scope) -> None:
         print(f"Sending to {host}." if settings.trace else HOW_TO_CONNECT, flush=True)
 
     with ImportBar() as bar:
-        run_watcher(settings, scope, on_page=lambda link: print(f"Page: {link}", flush=True), on_progress=show_progress)
+        run_watcher(settings, scope, on_page=_print_link, on_progress=show_progress)
+
+
+def _print_link(link: str) -> None:
+    """The link holds the page's token, and other users may be able to read systemd's journal."""
+    output = os.fstat(sys.stdout.fileno())
+    to_journal = os.environ.get("JOURNAL_STREAM") == f"{output.st_dev}:{output.st_ino}"
+    print(f"Page: {'run `cc-langfuse open`' if to_journal else link}", flush=True)
 
 
 def _found(sessions: int, scope: Scope) -> str:

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from watchfiles import watch
 
 log = logging.getLogger(__name__)
-# Changes are handed over once they pause for a step, or after GATHER_MS at the latest.
-STEP_MS = 25
-GATHER_MS = 50
+# The library looks once a step, which is most of our idle CPU. Changes are handed over a step after they are seen.
+STEP_MS = 40
+GATHER_MS = 20
 CHECK_FOLDERS_S = 1.0
 
 

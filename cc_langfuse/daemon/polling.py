@@ -11,7 +11,7 @@ from cc_langfuse.settings import Settings
 from cc_langfuse.transcripts.layout import Stamp, stamp_of
 
 # The slow sweep over all files. It must do more where it is the only way to find new ones.
-SWEPT_A_SECOND = 100
+SWEPT_A_SECOND = 50
 SWEPT_A_SECOND_WITHOUT_EVENTS = 2000
 MOST_FAST_FILES = 200
 

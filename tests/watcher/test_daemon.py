@@ -10,6 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from cc_langfuse.daemon.polling import Poll
+from cc_langfuse.ingest.reader import Reader
+from cc_langfuse.model import Scope
+from cc_langfuse.store.database import Store
 from tests.support.rig import COMMAND, wait_until
 
 DEMO = Path(__file__).parents[2] / "transcript_demo" / "c39794f4-2660-4ee0-810b-91991a3f7f3f.jsonl"
@@ -105,6 +109,28 @@ def test_without_keys_it_records_privately_and_says_how_to_connect(rig):
     assert f"Found 1 session in {rig.projects}" in rig.output
     assert stat.S_IMODE(rig.state.stat().st_mode) == 0o700
     assert {stat.S_IMODE(path.stat().st_mode) for path in rig.state.iterdir()} == {0o600}
+
+
+def test_the_link_with_its_token_stays_out_of_the_journal(rig):
+    (rig.home / "output").touch()
+    journal = (rig.home / "output").stat()
+
+    rig.watch(JOURNAL_STREAM=f"{journal.st_dev}:{journal.st_ino}")
+
+    assert "Page: run `cc-langfuse open`" in rig.output
+    assert "http://" not in rig.output
+
+
+def test_without_file_events_the_poll_finds_new_and_growing_files(rig):
+    settings, session = rig.settings(), rig.transcript()
+    with Store(settings.store_path) as store:
+        reader = Reader(store, settings, Scope(settings.watch_dirs))
+        poll = Poll(reader, settings)
+        for turns in (1, 2):
+            session.turn()
+            poll.look(has_events=False)
+            reader.step()
+            assert reader.tally.turns == turns
 
 
 def test_the_demo_is_delivered_whole_without_finalize(rig):
