@@ -39,6 +39,10 @@ def turn_owners(store: Store, ids: Iterable[str]) -> dict[str, str]:
     return dict(store.db.execute(f"SELECT id, session_id FROM turns WHERE id {_IN_LIST}", (as_json(ids),)))
 
 
+def forgotten_among(store: Store, ids: Iterable[str]) -> set[str]:
+    return {id for (id,) in store.db.execute(f"SELECT id FROM forgotten_ids WHERE id {_IN_LIST}", (as_json(ids),))}
+
+
 def launch_end(store: Store, launch_id: str) -> int | None:
     row = store.db.execute("SELECT end_ms FROM launches WHERE id = ?", (launch_id,)).fetchone()
     return None if row is None else int(row[0])

@@ -61,6 +61,9 @@ def delete_session(store: Store, session_id: str) -> None:
         outbox.forget_session(store, session_id)
         findings.forget_session(store, session_id)
         given = (session_id,)
+        store.db.execute(
+            "REPLACE INTO forgotten_ids SELECT id, session_id FROM observations WHERE session_id = ?", given
+        )
         store.db.execute("DELETE FROM payloads WHERE n IN (SELECT n FROM observations WHERE session_id = ?)", given)
         for table in ("observations", "turns", "launches", "runs", "alerts", "pruned"):
             store.db.execute(f"DELETE FROM {table} WHERE session_id = ?", given)

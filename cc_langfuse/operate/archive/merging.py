@@ -89,6 +89,11 @@ def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     yield batch
 
 
+def _turn_id(entry: Entry) -> str:
+    inside = entry.observation or entry.launch
+    return inside.turn_id if inside else entry.turn.id if entry.turn else ""
+
+
 def _has_text(observation: Observation) -> bool:
     return bool(observation.input or observation.output or observation.thinking)
 
@@ -105,9 +110,11 @@ class _Merger:
 
     def take(self, batch: list[Entry]) -> None:
         self.result.forgotten.update(id for id in {e.session_id for e in batch} if files.is_forgotten(self._store, id))
+        # There, a fork may hold what was forgotten here.
+        forgotten_turns = merging.forgotten_among(self._store, set(map(_turn_id, batch)))
         observations = []
         for entry in batch:
-            if entry.session_id in self.result.forgotten:
+            if entry.session_id in self.result.forgotten or _turn_id(entry) in forgotten_turns:
                 continue
             if entry.session:
                 self._take_session(entry.session)

@@ -37,3 +37,6 @@ CREATE TABLE analyses (
 
 -- What each shell call ran, by program and subcommand. `n` is the observation's.
 CREATE TABLE command_names (n INTEGER NOT NULL, name TEXT NOT NULL, PRIMARY KEY (n, name)) WITHOUT ROWID;
+
+-- What findings rest on in a payload, which pruning removes: a command's line that reports an error, a search's path.
+CREATE TABLE excerpts (n INTEGER PRIMARY KEY, text TEXT NOT NULL);
