@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cc_langfuse.cli.common import AsJson, EnvFile, StateDir, open_store, print_json, settings_for
+from cc_langfuse.cli.lines import print_lines
 from cc_langfuse.errors import UserError
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def verify(
     since: Annotated[
         str, typer.Option(metavar="WHEN", help="Only turns that began after this date, or within an age such as 7d.")
     ] = "all",
-    repair: Annotated[bool, typer.Option("--repair", help="Send what is missing, set aside or waiting.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Send what is missing or set aside.")] = False,
     as_json: AsJson = False,
     state_dir: StateDir = None,
     env_file: EnvFile = None,
@@ -49,21 +50,15 @@ def verify(
         verifier = Verifier(store, settings)
         audit = verifier.audit(since_ms, _show_progress) if verifier.can_read or not repair else None
         if audit and not as_json:
-            _print(_audit_lines(audit, repair))
+            print_lines(_audit_lines(audit, repair))
         repaired = verifier.repair(audit.missing if audit else []) if repair else None
         left = verifier.undelivered() if repair else 0
     ok = bool(audit and audit.clean) if repaired is None else not (left or (audit and audit.doubled))
     if as_json:
         print_json({"ok": ok, **(asdict(audit) if audit else {}), "repair": repaired})
     elif repaired:
-        _print(_repair_lines(repaired, left))
+        print_lines(_repair_lines(repaired, left))
     raise typer.Exit(0 if ok else 1)
-
-
-def _print(lines: Iterable[str]) -> None:
-    from cc_langfuse.insights.figures import printable
-
-    print("\n".join(map(printable, lines)), flush=True)
 
 
 def _show_progress(done: int, total: int) -> None:
@@ -77,13 +72,13 @@ def _audit_lines(audit: Audit, repairing: bool) -> Iterator[str]:
     yield from _listed([_describe(span) for span in audit.missing])
     yield from _listed([_describe(span) for span in audit.doubled])
     yield from _listed([f"set aside: {s.name} {s.span_id} in trace {s.trace_id}. {s.reason}" for s in audit.set_aside])
-    if audit.waiting:
-        yield f"Spans that are not delivered yet: {audit.waiting:,}."
+    if audit.waiting and not repairing:
+        yield _waiting_line(audit.waiting)
     if audit.doubled:
         yield "Langfuse counts every copy until it merges them. Its API cannot delete one copy."
     if repairing and any(span.recent for span in audit.missing):
         yield "Recent spans are sent again only if they are still absent after the read-back delay."
-    if not repairing and (audit.missing or audit.set_aside or audit.waiting):
+    if not repairing and (audit.missing or audit.set_aside):
         yield "To send what Langfuse lacks, run `cc-langfuse verify --repair`."
 
 
@@ -103,7 +98,11 @@ def _repair_lines(repaired: Drained, left: int) -> Iterator[str]:
     if repaired.problem:
         yield repaired.problem
     elif left:
-        yield f"Spans that still wait for the watcher: {left:,}."
+        yield _waiting_line(left)
+
+
+def _waiting_line(count: int) -> str:
+    return f"Spans that are not delivered yet: {count:,}. The watcher, or its next --once, sends them."
 
 
 @commands.command()
@@ -138,6 +137,6 @@ def preview(
                 sys.stdout.buffer.write(otlp.request(spans) + b"\n")
             for trace in traces:
                 count += len(trace)
-                _print([*tree_lines(trace), ""])
+                print_lines([*tree_lines(trace), ""])
     none = " The file has no turn, or the settings or the project itself rule it out." * (not count)
     print(f"Spans that would be sent: {count:,}.{none}", file=sys.stderr)

@@ -19,6 +19,7 @@ from cc_langfuse.cli.common import (
     print_json,
     settings_for,
 )
+from cc_langfuse.cli.lines import print_lines
 
 commands = typer.Typer()
 service = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Run the watcher as a user service.")
@@ -27,17 +28,11 @@ commands.add_typer(service, name="service")
 commands.add_typer(alerts, name="alerts")
 
 
-def _print_lines(lines: Iterable[str]) -> None:
-    from cc_langfuse.insights.figures import printable
-
-    print("\n".join(map(printable, lines)), flush=True)
-
-
 class _Terminal:
     """Answers can also come from a pipe, one to a line."""
 
     def say(self, line: str) -> None:
-        _print_lines([line])
+        print_lines([line])
 
     def ask(self, question: str, *, hidden: bool = False) -> str:
         if hidden and sys.stdin.isatty():
@@ -85,7 +80,7 @@ def status(
     if as_json:
         print_json(found)
     else:
-        _print_lines(status_lines(found, settings))
+        print_lines(status_lines(found, settings))
 
 
 @commands.command()
@@ -115,7 +110,7 @@ def doctor(
         if checks and not as_json:
             print(title)
             for check in checks:
-                _print_lines([f"  {check.level:<9}{check.text}", *[f"  {'':<9}Fix: {check.fix}"] * bool(check.fix)])
+                print_lines([f"  {check.level:<9}{check.text}", *[f"  {'':<9}Fix: {check.fix}"] * bool(check.fix)])
     levels = [check.level for checks in found.values() for check in checks]
     if as_json:
         print_json({"ok": "problem" not in levels, "checks": found})
@@ -138,7 +133,7 @@ def install(
     from cc_langfuse.operate.service.install import install_service
 
     settings = settings_for(context, WATCH_DIRS=os.pathsep.join(watch_dir) if watch_dir else None)
-    _print_lines(install_service(settings, running_pid(settings)))
+    print_lines(install_service(settings, running_pid(settings)))
 
 
 @service.command()
@@ -146,7 +141,7 @@ def uninstall() -> None:
     """Stop the service and remove it. The store and the settings stay."""
     from cc_langfuse.operate.service.install import uninstall_service
 
-    _print_lines(uninstall_service())
+    print_lines(uninstall_service())
 
 
 @alerts.command("test")

@@ -107,7 +107,7 @@ class Backlog:
     def _follow(self, changed: list[Session]) -> None:
         for session in changed:
             before = self.sessions.get(session.id)
-            if before and (before.cwd, before.project) != (session.cwd, session.project):
+            if before and _judged_by(before) != _judged_by(session):
                 self.withdraw(session.id)
         paths = defaultdict(list)
         for session_id, path in files_of(self.store, (s.id for s in changed if s.id not in self.sessions)):
@@ -149,3 +149,7 @@ class Backlog:
                     self.live[place.turn_id] = due
             else:
                 self._unreleased.setdefault(place.session_id, {})[place.turn_id] = place
+
+
+def _judged_by(session: Session) -> tuple[str, str, bool]:
+    return session.cwd, session.project, session.opted_out

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -36,7 +37,8 @@ class Courier:
         destination = destination_of(run.store, self._route, rules.since_ms)
         with run.writing():
             keep_first_window(run.store, destination)
-        self._serve(destination)
+        # Other stores may have sent to it since this one last looked.
+        self._serve(destination, unwatched_until_ms=now_ms())
 
     @property
     def connected(self) -> bool:
@@ -45,7 +47,7 @@ class Courier:
     @property
     def busy(self) -> bool:
         """Whether a request that spans depend on is under way."""
-        return self._spans.busy or any(lane.busy for lane in (self._contact, self._read_back.lane, self.probe.lane))
+        return self._spans.busy or any(lane.busy for lane in self._lanes)
 
     @property
     def posting(self) -> bool:
@@ -54,7 +56,11 @@ class Courier:
     @property
     def backoffs(self) -> list[Backoff]:
         """Of all that spans depend on."""
-        return [self._contact.backoff, self._spans.backoff, self._read_back.lane.backoff, self.probe.lane.backoff]
+        return [self._spans.backoff, self._spans.suspects_backoff, *(lane.backoff for lane in self._lanes)]
+
+    @property
+    def _lanes(self) -> tuple[Lane[Any], ...]:
+        return self._contact, self._read_back.lane, self.probe.lane
 
     def step(self) -> float:
         """Gives the monotonic time at which to call it again, if `wake` is not set before."""
@@ -88,10 +94,10 @@ class Courier:
             time.sleep(0.01)
             self._land()
 
-    def _serve(self, destination: Destination) -> None:
+    def _serve(self, destination: Destination, unwatched_until_ms: int = 0) -> None:
         self.backlog = Backlog(self.run.store, destination, self._rules)
         self.backlog.refresh()
-        self.probe = Probe(self.run, self.backlog)
+        self.probe = Probe(self.run, self.backlog, unwatched_until_ms)
         self.scores = ScoreFlow(self.run, self.backlog)
         self._spans = SpanFlow(self.run, self.backlog, self.probe.clears)
         self._read_back = ReadBack(self.run, self.backlog)
@@ -104,7 +110,7 @@ class Courier:
         with self.run.writing():
             destination = add_destination(self.run.store, self._route.digest, identified)
         log.info("sending to %s", destination.host)
-        self._serve(destination)
+        self._serve(destination, unwatched_until_ms=identified.probe_before_ms)
 
     def _identify(self) -> Destination:
         api, new = self.run.api, self.backlog.destination

@@ -3,19 +3,38 @@
 from __future__ import annotations
 
 import json
+import sys
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cc_langfuse.export.route import Route
 from cc_langfuse.export.rules import Rules
 from cc_langfuse.model import now_ms
+from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 
 
 class LastRun(Struct, frozen=True):
     route: Route
     rules: Rules
+    metadata_only: bool = False
+    max_chars: int = sys.maxsize
+    send_scores: bool = True
+
+    def limit(self, settings: Settings) -> Settings:
+        """The stricter of each: a service may have settings that the shell lacks."""
+        return replace(
+            settings,
+            include_projects=settings.include_projects or self.rules.include,
+            exclude_projects=settings.exclude_projects + self.rules.exclude,
+            include_subagents=settings.include_subagents and self.rules.subagents,
+            streaming=settings.streaming and self.rules.streaming,
+            metadata_only=settings.metadata_only or self.metadata_only,
+            max_chars=min(settings.max_chars, self.max_chars),
+            send_scores=settings.send_scores and self.send_scores,
+        )
 
 
 def note_run(store: Store, run: LastRun) -> None:

@@ -34,15 +34,16 @@ class Poster:
         self._transport, self._stopping = transport, stopping
         self._request_bytes = REQUEST_BYTES
 
-    def post(self, spans: dict[str, bytes], check_first: bool = False) -> Receipt:
-        """With `check_first`, no span is risked on a server that fails an empty request."""
+    def post(self, spans: dict[str, bytes], *, check_first: bool, most_spans: int) -> Receipt:
+        """`most_spans` is for each request. With `check_first`, none is risked on a server that fails an empty one."""
         receipt, ids, start = Receipt(), list(spans), 0
         try:
             if check_first:
                 self._transport.check_export()
             while start < len(ids):
                 end, size = start + 1, len(spans[ids[start]])
-                while end < len(ids) and (size := size + len(spans[ids[end]])) <= self._request_bytes:
+                limit = min(len(ids), start + most_spans)
+                while end < limit and (size := size + len(spans[ids[end]])) <= self._request_bytes:
                     end += 1
                 self._post({id: spans[id] for id in ids[start:end]}, receipt)
                 start = end

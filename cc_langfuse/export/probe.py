@@ -9,6 +9,7 @@ from cc_langfuse.export.api import IDS_PER_QUERY, NoReadBack
 from cc_langfuse.export.backlog import Backlog
 from cc_langfuse.export.errands import NEVER, Lane
 from cc_langfuse.export.run import Run
+from cc_langfuse.model import Session
 from cc_langfuse.store.outbox import Outbox
 from cc_langfuse.store.outbox_queries import first_traces
 
@@ -17,8 +18,9 @@ GATHER_S = 5.0
 
 
 class Probe:
-    def __init__(self, run: Run, backlog: Backlog) -> None:
-        self._run, self._backlog = run, backlog
+    def __init__(self, run: Run, backlog: Backlog, unwatched_until_ms: int) -> None:
+        """A session that began before `unwatched_until_ms` was not seen to begin here, so it may be a copy."""
+        self._run, self._backlog, self._unwatched_until_ms = run, backlog, unwatched_until_ms
         self._due: set[str] = set()
         self._asked: list[str] = []
         self.lane = Lane(run.wake, self._record, run.fail)
@@ -27,12 +29,19 @@ class Probe:
         """Whether the session may be sent. If not, it is asked about soon."""
         if session_id in self._backlog.begun or self._run.api.transport.collector:
             return True
-        session = self._backlog.sessions[session_id]
-        # Another machine's session may have been sent from there at any time.
-        if session.start_ms >= self._backlog.destination.probe_before_ms and session.host == self._run.settings.host:
+        if not self._may_be_there(self._backlog.sessions[session_id]):
             return True
         self._due.add(session_id)
         return False
+
+    def _may_be_there(self, session: Session) -> bool:
+        destination = self._backlog.destination
+        return (
+            session.start_ms < destination.probe_before_ms
+            # Older history was not there when the project was found empty, and no store sends it unasked.
+            or destination.since_ms <= session.start_ms < self._unwatched_until_ms
+            or session.host != self._run.settings.host
+        )
 
     def _record(self, found: dict[str, list[str]]) -> None:
         outbox = Outbox(self._run.store, self._backlog.destination.n)

@@ -93,7 +93,7 @@ class ReadBack:
             decided = [(doubt, absent) for doubt, absent in decided if self._outbox.take(doubt.parcel)]
             for doubt, absent in decided:
                 if absent:
-                    self._outbox.hold(doubt.place.turn_id, absent, "queued")
+                    self._outbox.hold(doubt.place.turn_id, absent, "queued", failures=doubt.parcel.failures)
             if arrived := sum(len(doubt.parcel.span_ids) - len(absent) for doubt, absent in decided):
                 self._outbox.note_delivery(())
         self._run.count(delivered=arrived)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct
@@ -28,19 +29,26 @@ class Rules(Struct, frozen=True):
     streaming: bool
     # Whether a session that the destination has been sent part of is in scope wherever it lies.
     follow_begun: bool = False
+    # Whether this very run was asked for history, rather than by a standing setting.
+    since_flag: bool = False
 
     @property
     def pipes(self) -> frozenset[str]:
         return frozenset(path for path in self.transcripts if path.startswith("-:"))
 
     def judge(self, session: Session, paths: list[str], begun: bool, window_ms: int) -> Verdict:
-        named = (begun and self.follow_begun) or not self.transcripts.isdisjoint(paths)
-        if not (named or any(path.startswith(self.folders) for path in paths)):
+        named = not self.transcripts.isdisjoint(paths)
+        if not (named or (begun and self.follow_begun) or any(path.startswith(self.folders) for path in paths)):
             return "out_of_scope"
         if not self.admits(session):
             return "out_of_scope"
-        since_ms = window_ms if self.since_ms is None else min(window_ms, self.since_ms)
-        return "send" if named or begun or self.whole_folders or session.changed_ms >= since_ms else "too_old"
+        if named or self.whole_folders:
+            return "send"
+        wanted = self.since_ms is not None and session.changed_ms >= self.since_ms
+        if session.opted_out:
+            # To lift an opt-out must not upload all that was done under it.
+            return "send" if wanted and self.since_flag else "too_old"
+        return "send" if wanted or begun or session.changed_ms >= window_ms else "too_old"
 
     def admits(self, session: Session) -> bool:
         """By the include and exclude patterns alone."""
@@ -64,6 +72,7 @@ def rules_for(settings: Settings, scope: Scope) -> Rules:
         exclude=_patterns(settings.exclude_projects),
         subagents=settings.include_subagents,
         streaming=settings.streaming,
+        since_flag="since_ms" in settings.origins and settings.origins["since_ms"].source == "flag",
     )
 
 
@@ -95,10 +104,8 @@ class Consent:
     """Projects' own switches. Each folder is read once, so make a new one for each batch."""
 
     def __init__(self) -> None:
-        self._opted_out: dict[str, bool | None] = {}
+        self._opts_out, self._exists = cache(opts_out), cache(os.path.isdir)
 
     def given(self, session: Session) -> bool:
-        if session.cwd not in self._opted_out:
-            self._opted_out[session.cwd] = opts_out(session.cwd) if os.path.isdir(session.cwd) else None
-        now = self._opted_out[session.cwd]
-        return not (session.opted_out if now is None else now)
+        """A folder that is gone keeps the switch that it had, and those above it still count."""
+        return not (self._opts_out(session.cwd) or (session.opted_out and not self._exists(session.cwd)))

@@ -9,7 +9,7 @@ from threading import Event
 
 from cc_langfuse.export.api import Api
 from cc_langfuse.export.errands import Backoff
-from cc_langfuse.export.failures import Failure
+from cc_langfuse.export.failures import Failure, Misconfigured, Unreachable
 from cc_langfuse.export.ledger import note_error
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
@@ -25,6 +25,9 @@ class Run:
         self.store, self.settings, self.api, self.stop, self.wake = store, settings, api, stop, wake
         # Once nothing more will come, there is no point in gathering work into batches.
         self.reading_done = False
+        # Until then, a failure that would end the run is left to its closing message.
+        self.quiet_until = 0.0
+        self._logged: dict[Backoff, tuple[int, str]] = {}
         self.delivered = 0
         self.already_held = 0
         self.progress_at = time.monotonic()
@@ -39,8 +42,11 @@ class Run:
             self.progress_at = time.monotonic()
 
     def fail(self, backoff: Backoff, failure: Failure) -> None:
-        if str(failure) != str(backoff.failure):
-            log.warning("%s Nothing is lost: it waits in the store.", failure)
+        quiet = isinstance(failure, Misconfigured | Unreachable) and time.monotonic() < self.quiet_until
+        line = (logging.INFO if quiet else logging.WARNING, f"{failure} Nothing is lost: it waits in the store.")
+        if not backoff.failure or line != self._logged.get(backoff):
+            log.log(*line)
+        self._logged[backoff] = line
         backoff.fail(failure)
         with self.writing():
             note_error(self.store, str(failure))

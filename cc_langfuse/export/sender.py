@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from cc_langfuse.export.api import Api
 from cc_langfuse.export.courier import Courier
-from cc_langfuse.export.errands import Backoff
+from cc_langfuse.export.errands import NEVER, Backoff
 from cc_langfuse.export.failures import Failure, Misconfigured, Unreachable
 from cc_langfuse.export.ledger import LastRun, note_pipes_sent, note_run
 from cc_langfuse.export.rules import rules_for
@@ -82,11 +82,13 @@ class Sender:
 
     @contextmanager
     def _courier(self, stop: Event, wake: Event) -> Iterator[Courier]:
-        with Store(self._settings.store_path) as store:
-            run = Run(store, self._settings, self._api, stop, wake)
+        settings, route = self._settings, self._api.transport.route
+        with Store(settings.store_path) as store:
+            run = Run(store, settings, self._api, stop, wake)
             if not self._rules.follow_begun:
+                this_run = LastRun(route, self._rules, settings.metadata_only, settings.max_chars, settings.send_scores)
                 with run.writing():
-                    note_run(store, LastRun(self._api.transport.route, self._rules))
+                    note_run(store, this_run)
             yield Courier(run, self._rules)
 
     def _follow(self, courier: Courier, store_backoff: Backoff) -> None:
@@ -105,9 +107,10 @@ class Sender:
     def _send_all(self, courier: Courier, reading_done: Event) -> str:
         """Gives the reason for giving up, if it did."""
         run, done_at = courier.run, 0.0
+        run.quiet_until = time.monotonic() + PATIENCE_S
         while not run.stop.is_set():
             if not run.reading_done and reading_done.is_set():
-                run.reading_done = True
+                run.reading_done, run.quiet_until = True, NEVER
                 run.progress_at = done_at = time.monotonic()
                 for backoff in (*courier.backoffs, courier.scores.lane.backoff):
                     backoff.hurry()

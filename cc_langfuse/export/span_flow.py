@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Callable, Iterator
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -21,6 +23,13 @@ from cc_langfuse.store.records import observations_by_id
 
 # Characters of stored text that are claimed at once. A flight can take several requests, but only two transactions.
 FLIGHT_SIZE = 1_500_000
+# Spans whose requests failed this often may have one among them that the server cannot take. They are spread over
+# this many requests, so that each further failure holds back fewer of them, and in the end that one alone.
+SUSPECT_AFTER_FAILURES = 2
+SUSPECT_REQUESTS = 16
+
+# Each has one flight at a time, so live turns never wait behind history, and nothing waits behind suspects.
+Queue = Literal["live", "history", "suspects"]
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +43,7 @@ class _Load(Struct, gc=False):
     size: int
     through: int = 0
     already_held: int = 0
+    failures: int = 0
 
 
 class _Flight(Struct):
@@ -49,11 +59,10 @@ class SpanFlow:
         self._outbox = Outbox(run.store, backlog.destination.n)
         self._encoder = SpanEncoder(run.store, run.settings)
         self._poster = Poster(run.api.transport, run.stop.is_set)
-        # By whether it is the lane of live turns, which thus never wait behind history.
-        self._flights: dict[bool, _Flight] = {}
+        self._flights: dict[Queue, _Flight] = {}
         # What an earlier process set aside gets one more try: the server may have changed.
         self._retries = {parcel.n for _, parcel in backlog.set_aside}
-        self.backoff = Backoff()
+        self.backoff, self.suspects_backoff = Backoff(), Backoff()
 
     @property
     def busy(self) -> bool:
@@ -64,35 +73,45 @@ class SpanFlow:
         return {parcel.n for flight in self._flights.values() for _, parcel in flight.parcels}
 
     def land(self) -> None:
-        for lane, flight in list(self._flights.items()):
+        for queue, flight in list(self._flights.items()):
             if flight.errand.done:
-                del self._flights[lane]
-                self._settle(flight, flight.errand.result())
+                del self._flights[queue]
+                receipt = flight.errand.result()
+                self._settle(flight, receipt)
+                self._pace(queue, receipt)
 
     def launch(self) -> float:
         """Gives the time at which to call it again, if nothing else happens."""
         if not self.backoff.ready:
             return self.backoff.next_try_at
         again_at = NEVER
-        for live in (True, False):
-            if live not in self._flights and (loads := self._gather(live)):
-                if flight := self._claim(loads):
-                    self._flights[live] = flight
+        for queue in get_args(Queue):
+            if not (backoff := self._backoff_of(queue)).ready:
+                again_at = min(again_at, backoff.next_try_at)
+            elif queue not in self._flights and (loads := self._gather(queue)):
+                if flight := self._claim(queue, loads):
+                    self._flights[queue] = flight
                 else:
                     again_at = 0
         return again_at
 
-    def _candidates(self, live: bool) -> Iterator[tuple[Place, Unsent | Parcel]]:
-        backlog = self._backlog
-        if not live:
-            yield from (held for held in backlog.parcels if held[1].state == "queued" or held[1].n in self._retries)
-        for turn_id, due in (backlog.live if live else backlog.unsent).items():
-            if (live or turn_id not in backlog.live) and self._cleared(due.place.session_id):
-                yield due.place, due
+    def _backoff_of(self, queue: Queue) -> Backoff:
+        return self.suspects_backoff if queue == "suspects" else self.backoff
 
-    def _gather(self, live: bool) -> list[_Load]:
+    def _candidates(self, queue: Queue) -> Iterator[tuple[Place, Unsent | Parcel]]:
+        backlog = self._backlog
+        for place, parcel in backlog.parcels:
+            home = "suspects" if parcel.failures >= SUSPECT_AFTER_FAILURES else "history"
+            if home == queue and (parcel.state == "queued" or parcel.n in self._retries):
+                yield place, parcel
+        if queue != "suspects":
+            for turn_id, due in (backlog.live if queue == "live" else backlog.unsent).items():
+                if (queue == "live" or turn_id not in backlog.live) and self._cleared(due.place.session_id):
+                    yield due.place, due
+
+    def _gather(self, queue: Queue) -> list[_Load]:
         loads, room, consent, opted_out = [], FLIGHT_SIZE, Consent(), set()
-        for place, source in self._candidates(live):
+        for place, source in self._candidates(queue):
             session = self._backlog.sessions[place.session_id]
             if not consent.given(session):
                 opted_out.add(session.id)
@@ -100,7 +119,7 @@ class SpanFlow:
             if isinstance(source, Parcel):
                 held = observations_by_id(self._run.store, source.span_ids)
                 wanted = [held[id] for id in source.span_ids if id in held]
-                load = _Load(place, source, {}, sum(map(size_of, wanted)))
+                load = _Load(place, source, {}, sum(map(size_of, wanted)), failures=source.failures)
             else:
                 read, through, size = read_unsent(self._run.store, place.turn_id, source.cursor, room)
                 found = self._outbox.found_in(place.trace_id)
@@ -115,13 +134,17 @@ class SpanFlow:
             self._backlog.withdraw(session_id)
         return loads
 
-    def _claim(self, loads: list[_Load]) -> _Flight | None:
+    def _claim(self, queue: Queue, loads: list[_Load]) -> _Flight | None:
         outbox, backlog = self._outbox, self._backlog
         sessions = {load.place.session_id for load in loads}
         # From this commit until the answer is recorded, a crash leaves the spans unsure, and they are read back.
         with self._run.writing():
             won = [load for load in loads if self._take(load)]
-            parcels = [(w.place, outbox.hold(w.place.turn_id, list(w.spans), "unsure")) for w in won if w.spans]
+            parcels = [
+                (load.place, outbox.hold(load.place.turn_id, list(load.spans), "unsure", failures=load.failures))
+                for load in won
+                if load.spans
+            ]
             outbox.begin_sessions(sessions - backlog.begun)
         backlog.begun |= sessions
         new_traces = [load.place for load in won if _starts_trace(load)]
@@ -135,20 +158,22 @@ class SpanFlow:
         backlog.refresh_parcels()
         self._run.count(already_held=sum(load.already_held for load in won))
         spans = {id: span for load in won for id, span in load.spans.items()}
-        return _Flight(parcels, new_traces, self._post(spans)) if spans else None
+        return _Flight(parcels, new_traces, self._post(queue, spans)) if spans else None
 
     def _take(self, load: _Load) -> bool:
         if isinstance(load.source, Parcel):
             return self._outbox.take(load.source)
         return self._outbox.advance(load.place.turn_id, load.source.cursor, load.through)
 
-    def _post(self, spans: dict[str, bytes]) -> Errand[Receipt]:
+    def _post(self, queue: Queue, spans: dict[str, bytes]) -> Errand[Receipt]:
+        backoff = self._backoff_of(queue)
         # In an outage, each try would leave one more batch to wait out the read-back delay.
-        check_first = self.backoff.failures > 1 and isinstance(self.backoff.failure, Unsure)
+        check_first = backoff.failures > 1 and isinstance(backoff.failure, Unsure)
+        most_spans = math.ceil(len(spans) / SUSPECT_REQUESTS) if queue == "suspects" else len(spans)
 
         def post() -> Receipt:
             flush_to_disk(self._run.settings.store_path)
-            return self._poster.post(spans, check_first)
+            return self._poster.post(spans, check_first=check_first, most_spans=most_spans)
 
         return Errand(post, self._run.wake)
 
@@ -167,19 +192,25 @@ class SpanFlow:
         log_settled(self._backlog, [place for place, _ in flight.parcels] if not self.backoff.failures else reached)
         for id, reason in receipt.refused.items():
             log.warning("Span %s was set aside. %s", id, reason)
-        if receipt.accepted or not receipt.failure:
+
+    def _pace(self, queue: Queue, receipt: Receipt) -> None:
+        own, failure = self._backoff_of(queue), receipt.failure
+        if receipt.accepted or not failure:
+            own.succeed()
             self.backoff.succeed()
-        if receipt.failure:
-            self._run.fail(self.backoff, receipt.failure)
+        if failure:
+            # Only what the suspects may have caused is theirs alone to wait for.
+            theirs = isinstance(failure, Unsure) and not failure.retry_after_s
+            self._run.fail(own if theirs else self.backoff, failure)
 
     def _hold_rest(self, parcel: Parcel, receipt: Receipt) -> None:
         rest = [id for id in parcel.span_ids if id not in receipt.accepted]
         if unsure := [id for id in rest if id in receipt.unsure]:
-            self._outbox.hold(parcel.turn_id, unsure, "unsure")
+            self._outbox.hold(parcel.turn_id, unsure, "unsure", failures=parcel.failures + 1)
         if queued := [id for id in rest if id not in receipt.unsure and id not in receipt.refused]:
-            self._outbox.hold(parcel.turn_id, queued, "queued")
+            self._outbox.hold(parcel.turn_id, queued, "queued", failures=parcel.failures)
         for id in receipt.refused.keys() & rest:
-            self._outbox.hold(parcel.turn_id, [id], "set_aside", receipt.refused[id])
+            self._outbox.hold(parcel.turn_id, [id], "set_aside", reason=receipt.refused[id])
 
 
 def _starts_trace(load: _Load) -> bool:

@@ -92,7 +92,7 @@ class Transport:
 
     def not_the_api(self) -> NotServed:
         return NotServed(
-            f"{self._server} answered with something else than its API, such as a login page. "
+            f"{self._server} answered with something other than its API, such as a login page. "
             f"Check {self._url_setting}, and any proxy on the way."
         )
 
@@ -109,13 +109,13 @@ class Transport:
         except (httpx2.InvalidURL, UnicodeError) as error:
             raise Misconfigured(f"{self._url_setting} is not a valid URL ({error}). Correct it.") from error
         except _NOTHING_SENT as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            if _is_untrusted(error):
                 raise Misconfigured(
                     f"{self._server} has a certificate that is not trusted ({error}). "
                     "For a private CA, set CC_LANGFUSE_CA_BUNDLE to its PEM file."
                 ) from error
             raise Unreachable(
-                f"{self._server} cannot be reached ({error or 'timed out'}). "
+                f"{self._server} cannot be reached ({str(error) or 'timed out'}). "
                 f"Check {self._url_setting}, the network and any proxy."
             ) from error
         except httpx2.HTTPError as error:
@@ -158,7 +158,7 @@ def _traces_url(settings: Settings) -> str:
 
 
 def trusted(settings: Settings) -> ssl.SSLContext:
-    """The public authorities (or SSL_CERT_FILE), the system's, and the user's own."""
+    """The system's authorities (or SSL_CERT_FILE), and the user's own."""
     variable, file = "SSL_CERT_FILE", os.environ.get("SSL_CERT_FILE")
     try:
         context = httpx2.create_ssl_context()
@@ -169,6 +169,13 @@ def trusted(settings: Settings) -> ssl.SSLContext:
     except OSError as error:
         raise UserError(f"{variable} must name a PEM file of certificates, but {file} is not one ({error}).") from error
     return context
+
+
+def _is_untrusted(error: BaseException | None) -> bool:
+    """By the type, since macOS and Windows have words of their own for it."""
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 def _retry_after_s(answer: httpx2.Response) -> float:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from cc_langfuse.errors import UserError
 from cc_langfuse.export.api import IDS_PER_QUERY, Api, NoReadBack
 from cc_langfuse.export.failures import Failure
-from cc_langfuse.export.ledger import unsent_pipes
+from cc_langfuse.export.ledger import last_run, unsent_pipes
 from cc_langfuse.export.route import DAY_MS, destination_of
 from cc_langfuse.export.sender import Drained, Sender
 from cc_langfuse.export.status import SetAside, delivery_status
@@ -76,7 +76,7 @@ class Verifier:
             raise UserError(str(failure)) from failure
 
     def repair(self, missing: list[Discrepancy]) -> Drained:
-        """Sends what is missing, set aside or begun, of the sessions that today's settings allow."""
+        """Sends what is missing, set aside or begun, as far as both today's settings and the latest run's allow."""
         outbox, by_turn = Outbox(self._store, self._destination.n), defaultdict(list)
         with self._store.transaction():
             held = self._held_ids()
@@ -88,15 +88,13 @@ class Verifier:
                 outbox.hold(turn_id, by_turn[turn_id], "unsure", at_ms=sent_ms)
         reading_done = Event()
         reading_done.set()
-        sender = Sender(
-            self._settings, Scope(transcripts=tuple(unsent_pipes(self._store))), repairing=True, api=self._api
-        )
-        return sender.drain(reading_done, Event(), Event())
+        run, scope = last_run(self._store), Scope(transcripts=tuple(unsent_pipes(self._store)))
+        settings = run.limit(self._settings) if run else self._settings
+        return Sender(settings, scope, repairing=True, api=self._api).drain(reading_done, Event(), Event())
 
     def undelivered(self) -> int:
-        status = delivery_status(
-            self._store, self._settings, destination_of(self._store, self._api.transport.route, None)
-        )
+        destination = destination_of(self._store, self._api.transport.route, None)
+        status = delivery_status(self._store, self._settings, destination, turn_counts_of=())
         return status.backlog + len(status.set_aside)
 
     def _audit(self, since_ms: int, progress: Callable[[int, int], None]) -> Audit:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cc_langfuse import __version__
 from cc_langfuse.export.status import DeliveryStatus, SetAside, delivery_status
@@ -48,7 +49,9 @@ def read_status(store: Store | None, settings: Settings, pid: int | None, most_s
     sessions = health.session_progress(store, most_sessions) if store else []
     session_count, skipped_lines, unknown_rows = health.counts(store) if store else (0, 0, 0)
     listed = [session.id for session in sessions] if most_sessions else None
-    sent = delivery_status(store, settings, turn_counts_of=listed) if store else DeliveryStatus()
+    # Beside a running watcher, where this shell would send is beside the point.
+    asking = replace(settings, trace=False) if pid else settings
+    sent = delivery_status(store, asking, turn_counts_of=listed) if store else DeliveryStatus()
     for session in sessions:
         session.turn_count = sent.turn_counts.get(session.id, 0)
     return Status(

@@ -28,6 +28,7 @@ class Parcel(Struct, frozen=True, gc=False):
     at_ms: int
     reason: str
     span_ids: list[str]
+    failures: int
 
 
 class Outbox:
@@ -47,11 +48,13 @@ class Outbox:
         """Removes a parcel, unless another process did. Its spans count as delivered until they are held again."""
         return self._db.execute("DELETE FROM parcels WHERE n = ?", (parcel.n,)).rowcount > 0
 
-    def hold(self, turn_id: str, span_ids: list[str], state: ParcelState, reason: str = "", at_ms: int = 0) -> Parcel:
+    def hold(
+        self, turn_id: str, ids: list[str], state: ParcelState, *, reason: str = "", at_ms: int = 0, failures: int = 0
+    ) -> Parcel:
         at_ms = at_ms or now_ms()
-        row = (self._destination, turn_id, state, at_ms, reason, " ".join(span_ids))
-        n = self._db.execute("INSERT INTO parcels VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid
-        return Parcel(n or 0, turn_id, state, at_ms, reason, span_ids)
+        row = (self._destination, turn_id, state, at_ms, reason, " ".join(ids), failures)
+        n = self._db.execute("INSERT INTO parcels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
+        return Parcel(n or 0, turn_id, state, at_ms, reason, ids, failures)
 
     def note_delivery(self, turn_ids: Iterable[str]) -> None:
         values = (now_ms(), self._destination)

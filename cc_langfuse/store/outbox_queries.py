@@ -91,10 +91,12 @@ def sessions_by_id(store: Store, ids: Iterable[str]) -> list[Session]:
 
 def parcels_of(store: Store, destination: int) -> list[tuple[Place, Parcel]]:
     query = f"""
-        SELECT {_PLACE_COLUMNS}, p.n, p.turn_id, p.state, p.at_ms, p.reason, p.span_ids
+        SELECT {_PLACE_COLUMNS}, p.n, p.turn_id, p.state, p.at_ms, p.reason, p.span_ids, p.failures
         FROM parcels p CROSS JOIN turns t ON t.id = p.turn_id {_ROOT} WHERE p.destination = ? ORDER BY p.n"""
-    rows = store.db.execute(query, (destination,))
-    return [(Place(*row[:6]), Parcel(row[6], row[7], row[8], row[9], row[10], row[11].split())) for row in rows]
+    return [
+        (Place(*place), Parcel(n, turn_id, state, at_ms, reason, ids.split(), failures))
+        for *place, n, turn_id, state, at_ms, reason, ids, failures in store.db.execute(query, (destination,))
+    ]
 
 
 def place_of(store: Store, turn_id: str) -> Place | None:

@@ -82,6 +82,28 @@ def test_an_opt_out_outlives_the_projects_folder(rig):
     assert rig.export() == []
 
 
+def test_an_opt_out_covers_a_worktree_that_was_deleted_before_it(rig):
+    worktree = rig.home / "shop" / ".claude" / "worktrees" / "fix"
+    worktree.mkdir(parents=True)
+    rig.transcript(cwd=str(worktree)).turn()
+    rig.drain()
+    shutil.rmtree(rig.home / "shop")
+    opt_out(rig.home / "shop")
+    assert rig.export() == []
+
+
+def test_lifting_an_opt_out_sends_what_was_done_under_it_only_on_request(rig):
+    folder, langfuse = rig.home / "shop", rig.langfuse
+    opt_out(folder)
+    rig.transcript(cwd=str(folder)).turn("private")
+    rig.drain()
+    shutil.rmtree(folder / ".claude")
+    rig.transcript(cwd=str(folder)).turn("public")
+    assert "1 older session was not sent" in rig.drain(CC_LANGFUSE_SINCE="7d").stderr
+    assert [span.input for span in langfuse.named("User Prompt")] == ["public"]
+    assert len(rig.export("--since", "7d")) == 6
+
+
 def test_a_running_daemon_heeds_a_new_opt_out(rig):
     folder, langfuse = rig.home / "shop", rig.langfuse
     session = rig.transcript(cwd=str(folder))

@@ -31,6 +31,19 @@ def test_verify_finds_what_a_200_hid_and_repair_sends_only_that(rig, version):
     assert len(rig.langfuse.spans) == 3
 
 
+def test_repair_sends_no_more_than_the_watcher_was_allowed_to(rig):
+    session = rig.transcript()
+    session.prompt("confidential")
+    session.delegate()
+    session.answer("done")
+    rig.langfuse.loses = lambda span: span.name == "User Prompt"
+    rig.drain(CC_LANGFUSE_METADATA_ONLY="true", CC_LANGFUSE_INCLUDE_SUBAGENTS="false")
+    rig.langfuse.loses = lambda span: False
+    rig.run("verify", "--repair")
+    assert [span.input for span in rig.langfuse.named("User Prompt")] == [None]
+    assert not rig.langfuse.named("Tool: Read")
+
+
 def test_verify_lists_doubles_and_heeds_since(rig):
     rig.transcript(start=datetime.now(UTC) - timedelta(days=3)).turn()
     rig.transcript().turn()

@@ -15,6 +15,7 @@ from cc_langfuse.export.connection import check_connection
 from cc_langfuse.model import now_ms
 from cc_langfuse.store.database import Store
 from tests.support.langfuse_double import COLLECTOR_TRACES, OBSERVATIONS, TRACES, Fault, LangfuseDouble
+from tests.support.rig import wait_until
 
 
 def session_aged(rig, days):
@@ -111,21 +112,36 @@ def test_after_a_lost_store_a_fork_does_not_repeat_its_deleted_original(rig):
 
 
 def test_an_empty_project_is_asked_once_and_never_probed(rig):
-    for _ in range(2):
-        session_aged(rig, 0)
-        rig.export()
+    for days in (0, 30):
+        session_aged(rig, days)
+        rig.export("--since", "all")
+    assert len(rig.langfuse.spans) == 6
     assert len(rig.langfuse.requests_to(OBSERVATIONS)) == 1
 
 
-def test_a_session_that_began_after_first_contact_is_not_probed(rig):
+def test_a_session_that_the_watcher_saw_begin_is_not_probed(rig):
     rig.transcript().turn()
     rig.export()
     shutil.rmtree(rig.state)
     rig.export()
+    rig.transcript().turn()
+    rig.watch()
+    wait_until(lambda: len(rig.langfuse.spans) == 6, "the session from before the start")
     rig.langfuse.requests.clear()
     rig.transcript().turn()
-    assert len(rig.export()) == 6
+    wait_until(lambda: len(rig.langfuse.spans) == 9, "the new session")
     assert not rig.langfuse.requests_to(OBSERVATIONS)
+
+
+def test_a_store_that_knows_the_project_does_not_repeat_what_another_store_sent(rig):
+    rig.transcript().turn()
+    rig.export()
+    session = rig.transcript()
+    session.turn()
+    rig.export("--state-dir", rig.home / "runner")
+    session.turn()
+    spans = rig.export()
+    assert len(spans) == len({span.id for span in spans}) == 9
 
 
 @pytest.mark.parametrize("path", ["", COLLECTOR_TRACES])

@@ -155,6 +155,7 @@ def test_wrong_keys_are_named_but_never_shown(rig, session):
     done = rig.drain(check=False, LANGFUSE_SECRET_KEY=secret, CC_LANGFUSE_DEBUG="true")
     assert done.returncode
     assert "LANGFUSE_SECRET_KEY" in done.stderr
+    assert rig.drain(check=False, LANGFUSE_SECRET_KEY=secret).stderr.count("refused the keys") == 1
     assert secret not in done.stdout + done.stderr + rig.log
 
 
@@ -205,6 +206,41 @@ def test_only_the_refused_span_is_set_aside(rig):
     rig.langfuse.refuses = lambda span: False
     rig.drain()
     holds_once(rig.langfuse, 9)
+
+
+@pytest.fixture
+def poisoned(rig):
+    """43 spans, of which the server fails on one."""
+    session = rig.transcript()
+    session.prompt("go")
+    for n in range(20):
+        session.bash("poison" if n == 3 else f"ls {n}")
+    session.answer("done")
+    session.end_turn()
+    rig.langfuse.chokes_on = lambda span: span.kind == "tool" and "poison" in span.input
+    return session
+
+
+@pytest.mark.parametrize("collector", [False, True], ids=["langfuse", "collector"])
+def test_a_span_that_always_draws_a_500_holds_up_no_other(rig, poisoned, collector):
+    daemon = rig.watch(CC_LANGFUSE_OTLP_ENDPOINT=rig.langfuse.url if collector else "")
+    wait_until(lambda: len(rig.langfuse.spans) == 42, "the others")
+    poisoned.turn()
+    wait_until(lambda: len(rig.langfuse.spans) == 45, "a later turn")
+    assert rig.json("status")["backlog"] == 1
+    rig.langfuse.chokes_on = lambda span: False
+    wait_until(lambda: len(rig.langfuse.spans) == 46, "the last span")
+    assert daemon.poll() is None
+    holds_once(rig.langfuse, 46)
+
+
+def test_the_search_for_such_a_span_carries_on_in_the_next_run(rig, poisoned):
+    for _ in range(6):
+        # Each run gives up before a failed request is due again.
+        assert rig.drain("--timeout", "0.1", check=False, CC_LANGFUSE_READBACK_DELAY_S="0.3").returncode
+        time.sleep(0.3)
+    assert len(rig.langfuse.spans) >= 40
+    holds_once(rig.langfuse, len(rig.langfuse.spans))
 
 
 def test_a_413_splits_the_batch_and_then_cuts_the_one_large_span(rig):

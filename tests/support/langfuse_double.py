@@ -90,7 +90,8 @@ class LangfuseDouble:
         self.readable_after_s = 0
         self.page_size = 1000
         # A batch that holds a span which `refuses` is true of gets a 400; one that `loses` is true of, a 200 only.
-        self.refuses = self.loses = lambda span: False
+        # With `chokes_on` it gets a 500, and is not stored.
+        self.refuses = self.loses = self.chokes_on = lambda span: False
         self._scores, self._scripts, self._connections = {}, {}, set()
         self._tls, self._port = tls, 0
         self._lock, self._closed = threading.Lock(), threading.Event()
@@ -186,6 +187,8 @@ class LangfuseDouble:
             return 400, {"message": str(error)}
         if any(map(self.refuses, spans)):
             return 400, {"message": "Invalid span"}
+        if any(map(self.chokes_on, spans)):
+            return 500, {"message": "Internal error"}
         kept = [span for span in spans if not self.loses(span)]
         if self.version.startswith("3."):
             self.spans[:] = {span.id: span for span in self.spans + kept}.values()

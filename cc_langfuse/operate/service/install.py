@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.export.route import require_route
+from cc_langfuse.export.transport import Transport
 from cc_langfuse.operate.private_files import replacing
 from cc_langfuse.operate.service.launch import plan_launch
 from cc_langfuse.operate.service.launchd import Launchd
@@ -59,7 +59,7 @@ def _refuse_what_cannot_start(settings: Settings) -> None:
     Redactor(settings.redact, settings.redact_patterns)
     PriceList(settings.prices, required="prices" in settings.origins)
     if settings.trace:
-        require_route(settings)
+        Transport(settings).close()
 
 
 def uninstall_service() -> list[str]:

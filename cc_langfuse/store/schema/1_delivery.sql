@@ -44,7 +44,9 @@ CREATE TABLE parcels (
     at_ms INTEGER NOT NULL,
     reason TEXT NOT NULL,
     -- Separated by spaces.
-    span_ids TEXT NOT NULL
+    span_ids TEXT NOT NULL,
+    -- How many requests with these spans have ended with an unknown outcome.
+    failures INTEGER NOT NULL DEFAULT 0
 );
 
 -- Spans that a probe found at the destination before this store had sent them.
