@@ -54,6 +54,7 @@ def in_a_browser(home: Home, history: History) -> Iterator[Figure]:
         with home.daemon() as pid, sync_playwright() as playwright:
             link = re.findall(r"http://\S+token=\S+", home.output)[0]
             wait_until_quiet(pid)
+            yield Figure("the watcher's memory before any visit", resident_bytes(pid) / 1e6, "MB")
             browser, flow = launch(playwright), f"{link}#/session/{session.session_id}/flow"
             yield Figure("the first visit, which loads the server", _opening_ms(browser, flow, "graph", 1), "ms")
             yield Figure(f"open a session of {NODES:,} nodes", _opening_ms(browser, flow, "graph"), "ms", 1000)

@@ -13,7 +13,7 @@ import msgspec
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response, StreamingResponse
+from starlette.responses import FileResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -39,7 +39,7 @@ MOST_IDS = 200
 MOST_MATCHES = 5000
 MOST_DAYS = 3650
 # Each has a connection with a cache of its own.
-QUERIES_AT_ONCE = 3
+QUERIES_AT_ONCE = 2
 
 
 def build_app(settings: Settings, closing: asyncio.Event) -> ASGIApp:
@@ -147,4 +147,8 @@ async def _plotly_js(request: Request) -> Response:
     if spec is None or spec.origin is None:
         raise UserError("The plotly package is missing. Install cc-langfuse again.")
     files = StaticFiles(directory=Path(spec.origin).with_name("package_data"))
-    return await files.get_response("plotly.min.js", request.scope)
+    response = await files.get_response("plotly.min.js", request.scope)
+    if isinstance(response, FileResponse):
+        # Each chunk is read in another thread, and waits its turn behind the dashboard's queries.
+        response.chunk_size = 1 << 20
+    return response

@@ -59,7 +59,7 @@ def _foremost(things: dict[str, Thing], links: list[Link]) -> dict[str, Thing]:
         for end in (link.source, link.target):
             if link.kind != "failed" or things[end].kind == "command":
                 heat[end] += link.count * _WEIGHTS.get(link.kind, 1)
-    shown = {}
+    shown: dict[str, Thing] = {}
     for kind in ("session", "file", "command"):
         column = [thing for thing in things.values() if thing.kind == kind]
         column.sort(key=lambda thing: thing.at if thing.kind == "session" else heat[thing.id], reverse=True)

@@ -1,16 +1,11 @@
 // The page that the watcher serves: picks the screen for the address.
 
 import { connection, signIn } from "./api.js";
-import { dashboardScreen } from "./dashboard/screen.js";
 import { deliveryBadge } from "./delivery.js";
 import { emptyState, fill, h, icon } from "./dom.js";
-import { projectScreen } from "./files/project.js";
 import { t } from "./i18n/index.js";
 import { onKeys } from "./keys.js";
 import { currentRoute } from "./route.js";
-import { liveSource } from "./session/live-source.js";
-import { SessionScreen } from "./session/screen.js";
-import { sessionsScreen } from "./sessions/screen.js";
 import { mountShell } from "./shell.js";
 
 const links = {
@@ -21,26 +16,34 @@ const offline = h("span", { class: "chip warning", role: "status", hidden: true 
 const status = h("span", "status", offline);
 const main = mountShell(h("nav", {}, links.sessions, links.dashboard, status));
 
-/** @type {{ key: string, screen: import("./types.js").Screen, life: AbortController } | undefined} */
+/** Each screen's code is fetched when it is first needed. */
+const SCREENS = {
+  "": () => import("./sessions/screen.js"),
+  session: () => import("./session/live.js"),
+  project: () => import("./files/project.js"),
+  dashboard: () => import("./dashboard/screen.js"),
+};
+
+/** @type {{ key: string, screen?: import("./types.js").Screen, life: AbortController } | undefined} */
 let shown;
 
-function showRoute() {
+async function showRoute() {
   const { path, query } = currentRoute();
   const [name, id = ""] = path;
   const key = name === "session" ? `session ${id}` : `${name} ${id} ${query}`;
-  if (shown?.key === key && shown.screen.navigate) return shown.screen.navigate();
+  if (shown?.key === key && shown.screen?.navigate) return shown.screen.navigate();
   shown?.life.abort();
-  offline.hidden = true;
   const life = new AbortController();
-  const screens = new Map([
-    ["session", () => /** @type {import("./types.js").Screen} */ (new SessionScreen(id, liveSource(id), life.signal))],
-    ["project", () => projectScreen(id, life.signal)],
-    ["dashboard", () => dashboardScreen(life.signal)],
-  ]);
-  shown = { key, life, screen: screens.get(name)?.() ?? sessionsScreen(life.signal) };
+  shown = { key, life };
+  offline.hidden = true;
   links.sessions.ariaCurrent = name === "dashboard" ? null : "page";
   links.dashboard.ariaCurrent = name === "dashboard" ? "page" : null;
-  fill(main, shown.screen.element);
+  const load = SCREENS[Object.hasOwn(SCREENS, name) ? /** @type {keyof typeof SCREENS} */ (name) : ""];
+  const [code] = await Promise.all([load().catch(() => null), signingIn]);
+  if (life.signal.aborted) return;
+  shown.screen = code?.createScreen(life.signal, id);
+  const reload = h("button", { onclick: () => location.reload() }, t("Try again"));
+  fill(main, shown.screen?.element ?? emptyState(t("Could not load this"), reload));
 }
 
 const signedIn = new AbortController();
@@ -59,8 +62,8 @@ connection.addEventListener("refused", () => {
   );
 });
 
-await signIn();
+const signingIn = signIn();
 addEventListener("hashchange", showRoute, { signal: signedIn.signal });
 onKeys({ s: () => links.sessions.click(), d: () => links.dashboard.click() });
-showRoute();
+await showRoute();
 status.append(deliveryBadge(signedIn.signal));

@@ -14,20 +14,14 @@ const CONFIG = { displayModeBar: false, showSendToCloud: false, responsive: true
 
 /** @import { UsageRow } from "../types.js" */
 
-/** @type {Promise<any> | undefined} */
-let plotly;
-
-export function loadPlotly() {
-  plotly ??= new Promise((resolve, reject) => {
-    const onload = () => resolve(Reflect.get(window, "Plotly"));
-    const onerror = () => {
-      plotly = undefined;
-      reject(new Error(t("Could not load this")));
-    };
-    document.head.append(h("meta", { id: MAP_STYLES }), h("script", { src: "/plotly.min.js", onload, onerror }));
-  });
-  return plotly;
-}
+/** @type {Promise<any>} Null if it could not be fetched. */
+const plotly = new Promise((resolve) => {
+  const done = () => resolve(Reflect.get(window, "Plotly") ?? null);
+  document.head.append(
+    h("meta", { id: MAP_STYLES }),
+    h("script", { src: "/plotly.min.js", onload: done, onerror: done }),
+  );
+});
 
 /** @param {string} text Plotly reads a little HTML in labels, and templates in hover texts. */
 function plain(text) {
@@ -41,7 +35,8 @@ function plain(text) {
  * @param {AbortSignal} signal
  */
 async function plot(body, { data, layout }, signal) {
-  const Plotly = await loadPlotly();
+  const Plotly = await plotly;
+  if (!Plotly) throw new Error(t("Could not load this"));
   if (signal.aborted) return;
   const chart = body.querySelector(".chart") ?? h("div", "chart");
   if (!chart.isConnected) {

@@ -7,7 +7,7 @@ import { linkGroup, rangePicker } from "../range.js";
 import { repeat } from "../repeat.js";
 import { currentRoute, href } from "../route.js";
 import { theme } from "../theme.js";
-import { drawHeatmap, drawUsage, loadPlotly } from "./charts.js";
+import { drawHeatmap, drawUsage } from "./charts.js";
 import { commandBars, costBars, fileBars, headline, lengthBars, riskTable, toolBars } from "./lists.js";
 import { weeklyReport } from "./weekly.js";
 
@@ -63,13 +63,12 @@ function nothing() {
  * @param {AbortSignal} signal
  * @returns {import("../types.js").Screen}
  */
-export function dashboardScreen(signal) {
+export function createScreen(signal) {
   const element = h("div", "page");
   /** @type {(() => Promise<unknown>) | undefined} */
   let refresh;
   let revision = -1;
   document.title = `${t("Dashboard")} · cc-langfuse`;
-  loadPlotly();
   repeat(REFRESH_MS, signal, async () => {
     /** @type {Scope} */
     const scope = await get("scope", {}, signal).catch((error) => {

@@ -11,11 +11,11 @@ import { FilesGraph } from "./graph.js";
 /** @import { Link, Thing } from "../types.js" */
 
 /**
- * @param {string} project
  * @param {AbortSignal} signal
+ * @param {string} project
  * @returns {import("../types.js").Screen}
  */
-export function projectScreen(project, signal) {
+export function createScreen(signal, project) {
   const days = currentRoute().query.get("days") ?? "0";
   const scope = h("span", "muted");
   const open = h("a", { class: "button", hidden: true }, icon("flow"), t("Open the session"));

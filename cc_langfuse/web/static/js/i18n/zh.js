@@ -31,6 +31,7 @@ export const CHINESE = {
   "Nothing in this period": "此时段没有记录",
   "By hour": "按小时",
   "By week": "按周",
+  "Try again": "重试",
   "By day": "按天",
   Project: "项目",
   "All projects": "全部项目",

@@ -39,7 +39,7 @@ const ORDERS = {
  * @param {AbortSignal} signal
  * @returns {import("../types.js").Screen}
  */
-export function sessionsScreen(signal) {
+export function createScreen(signal) {
   /** @type {Map<string, SessionRow>} */
   const sessions = new Map();
   /** @type {Map<string, { element: HTMLElement, drawn: string }>} */

@@ -1,17 +1,21 @@
 // A session as the watcher serves it.
 
 import { download, follow, get } from "../api.js";
+import { SessionScreen } from "./screen.js";
 
 /**
+ * @param {AbortSignal} signal
  * @param {string} id
- * @returns {import("../types.js").SessionSource}
+ * @returns {import("../types.js").Screen}
  */
-export function liveSource(id) {
+export function createScreen(signal, id) {
   const base = `sessions/${encodeURIComponent(id)}`;
-  return {
-    follow: (receive, signal) => follow(`${base}/stream`, receive, signal),
+  /** @type {import("../types.js").SessionSource} */
+  const source = {
+    follow: (receive, until) => follow(`${base}/stream`, receive, until),
     details: (ids, limit) => get("details", { ids: ids.join(","), limit: String(limit) }),
     deliveries: () => get(`${base}/deliveries`),
     save: () => download(`${base}/page.html`, `session-${id.slice(0, 8)}.html`),
   };
+  return new SessionScreen(id, source, signal);
 }
