@@ -9,7 +9,7 @@ from functools import partial
 from msgspec import Struct
 
 from cc_langfuse.redaction.literals import Syntax, secret_at
-from cc_langfuse.redaction.names import EAST_ASIAN, ENDING, Secrecy, secrecy
+from cc_langfuse.redaction.names import EAST_ASIAN, ENDING, EUROPEAN, Secrecy, secrecy
 from cc_langfuse.redaction.rule import QUOTE, START, Match, Rule, Span, captured
 from cc_langfuse.redaction.values import is_generated, is_secret
 
@@ -53,6 +53,9 @@ def _assigned(site: _Site) -> _Reading:
         if site.name.isupper() or site.name.startswith(b"-") or not keyword_argument:
             # Pwd is a password in a connection string; PWD is the shell's folder.
             return Secrecy.CERTAIN if site.name == b"Pwd" else site.says, Syntax.SHELL
+    elif site.name == b"secret" and site.link == b":" and re.search(rb":\d{12}:\Z", site.before):
+        # The name of a secret, in an ARN.
+        return _NOTHING
     elif site.name == b"PASS" or site.after.startswith((b":", b"=")) or (b" :" in site.link and b"? " in site.before):
         # A test's result, a path in Rust or C++, a comparison, or the middle of a ternary.
         return _NOTHING
@@ -177,6 +180,9 @@ RULES = (
     ),
     _rule(" ", _after_flag, lead=r"(?:--|ENV |setx |setenv |set -[gUx]+ )[\w-]*?"),
     _rule(rf"{QUOTE}?(?: ?(?:是|为) ?|(?: is:?| to| *\|)?[ \t]+)", _in_prose, value=_NO_WORD),
+    Rule(
+        rf"(?:{EUROPEAN}){QUOTE}? ?[:=] ?{QUOTE}?([\w!#$%&*+@^~-]{{6,}})", captured(partial(is_secret, Secrecy.LIKELY))
+    ),
     Rule(rf"(?:{EAST_ASIAN}) ?([!-~]{{7,}})", captured(partial(is_secret, Secrecy.LIKELY))),
     Rule(
         rf"(?:{EAST_ASIAN}){QUOTE}?{_SPACE}(?:(?:是|改?为|改?為|改成|は){_SPACE}{_OPERATOR}?|{_OPERATOR}){_SPACE}",

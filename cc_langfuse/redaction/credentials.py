@@ -93,6 +93,8 @@ _IN_COMMANDS = (
     _option("sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|unzip|zip", "-P "),
     _option("ldap(?:search|add|modify|delete|whoami)|add-generic-password", "-w "),
     _option(r"(?:gh|fly|flyctl|wrangler) secrets? (?:set|put)", "(?:-b|--body) "),
+    _option("smbclient|rpcclient|smbget", "-U ?", rf"""{QUOTE}?[^\s%]+%([^\s"'`]+)"""),
+    Rule(r"(?:vault login |sonar\.login ?= ?)([\w.-]{16,})", captured(is_generated)),
     Rule(rf"htpasswd -[a-zA-Z]*b[a-zA-Z]* \S+ \S+ {_ARGUMENT}", captured(_is_argument)),
     Rule(
         rf"(?:-pass(?:in|out|word)? pass:|-(?:store|key)pass |requirepass |masterauth ){_ARGUMENT}",
@@ -112,6 +114,8 @@ _IN_FILES = (
         captured(lambda value: is_literal(value) and (len(value) > 3 or not value.isalpha())),
     ),
     Rule(r"""[\w*]:(?:5432|6432):[\w*-]+:[\w.*-]+:([^\s"'`\\]+)""", captured(is_literal), ":[56]432:"),
+    # A password's hash, as in /etc/shadow and .htpasswd. It can be cracked offline.
+    Rule(r"\w:\$(?:[156y]|2[aby]|apr1)\$([\w./$=]{20,})", captured(is_generated), r":\$(?:[156y]|2[aby]|apr1)\$"),
     # SQL
     Rule(
         r"(?:(?i:identified (?:with \w+ )?by|(?:with|login|encrypted) password)|PASSWORD) '([^'\n]+)'",

@@ -18,6 +18,7 @@ class Secrecy(IntEnum):
 
 
 EAST_ASIAN = "密码|密碼|口令|密钥|密鑰|秘钥|令牌|パスワード|비밀번호"
+EUROPEAN = "(?i:passwort|kennwort|wachtwoord|senha|mot de passe)|[Cc]ontraseña|(?:П|п)ароль"
 # How every name that `secrecy` accepts ends. Rules look for this, and read the rest of the name from the text.
 ENDING = (
     r"(?i:(?:passw(?:or)?d|secret|token|api[_-]?key|key[_-]|pass[_-])[\w-]*"

@@ -79,6 +79,7 @@ _AMBIGUOUS = (
     rf"sk[-_]{_URL64}{{20,}}",  # OpenAI, OpenRouter, DeepSeek, Moonshot, ElevenLabs and many gateways
     rf"(?:nvapi|pa|fc)-{_URL64}{{32,}}",  # NVIDIA, Voyage, Firecrawl
     rf"re_{_ALNUM}{{8}}_{_ALNUM}{{20,}}|re_{_ALNUM}{{30,}}",  # Resend
+    rf"fw_{_ALNUM}{{22,}}",  # Fireworks
     rf"s\.{_ALNUM}{{24}}\b",  # Vault, before 1.10
     rf"EAA[A-Z]{_URL64}{{56,}}",  # Meta, Square
     rf"ZXlK(?:aGJHY2lP|MGVYQWlP|cmFXUWlP){_BASE64}{{40,}}",  # A JWT, encoded once more

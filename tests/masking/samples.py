@@ -33,6 +33,7 @@ def _armour(label, body):
 
 
 TOKENS = """
+fw_«24»
 sk-ant-api03-«-93»AA  sk-ant-oat01-«-95»  sk-ant-admin01-«-93»  sk-proj-«-74»T3BlbkFJ«-74»  sk-svcacct-«-90»  sk-«48»
 sk-«#32»  sk-or-v1-«#64»  sk-lf-«#8»-«#4»-«#4»-«#4»-«#12»  sk_«#48»  hf_«34»  gsk_«52»  r8_«37»  xai-«80»  pplx-«48»
 nvapi-«-64»  lsv2_pt_«#32»_«#10»  tvly-dev-«32»  ABSK«+110»  «#32».«16»  AKIA«^16»  ASIA«^16»  IQoJb3JpZ2lu«+300»
@@ -72,6 +73,14 @@ PRIVATE_KEYS = [
 ]
 
 _PLACED = r"""
+vault login «26»
+mvn -Dsonar.login=«#40» verify
+smbclient //files/share -U bob%«12»
+root:$6$«16»$«86»:19000:0:99999:7:::
+bob:$apr1$«8»$«22»
+Passwort: ⟦Sommer2024⟧
+contraseña: «16»
+Пароль: «16»
 postgres://app:«16»@db.example.com:5432/shop
 redis://:⟦hunter2⟧@cache:6379/0
 mongodb+srv://app:⟦p@ss:w0rd!⟧@cluster.example.net/db
@@ -205,6 +214,10 @@ using␛[32msk-«48»␛[0m
 PLACED = [shape.replace("⏎", "\n").replace("␛", "\x1b") for shape in _PLACED.strip().split("\n")]
 
 HARMLESS = r"""
+arn:aws:secretsmanager:us-east-1:123456789012:secret:prod/db-AbCdEf
+vault login -method=userpass
+Passwort: erforderlich
+senha = senha_atual
 commit 9fceb02d0ae598e95dc970b74767f19372d61af8
 sha256:2c26b46b68ffc68ff99b453c1d30413413422d706483bfa0f98a5e886266e7ae
 "integrity": "sha512-Qr7Zk1vXy3LmN0pTb8WcJd5Hs2AeUo9Gi4RfKx6VnYq=="
