@@ -13,6 +13,10 @@ from cc_langfuse.store.database import Store
 
 _RULES, _CURSOR = "analysis_rules", "analysis_cursor"
 _LONG_SESSION = 1000
+_EXCERPT = """coalesce((
+    SELECT CASE WHEN o.tool != 'Grep' THEN nullif(substr(output, -600), '')
+        WHEN json_valid(input) THEN CAST(json_extract(input, '$.path') AS TEXT) END
+    FROM payloads WHERE n = o.n), (SELECT text FROM excerpts WHERE n = o.n), '')"""
 
 
 class Progress(Struct, gc=False):
@@ -46,6 +50,8 @@ class Step(Struct, gc=False):
     tool: str
     # A tool's subject, or an error's message.
     text: str
+    # The end of the output of a command that succeeded, or the path that a search was given.
+    excerpt: str = ""
 
 
 def position(store: Store) -> tuple[str, int]:
@@ -74,7 +80,8 @@ def new_steps(store: Store, progress: Progress, up_to: int) -> Iterator[Step]:
     first = "o.ready > :after" if progress.revision else "1"
     select = f"""
         SELECT o.n, o.id, t.id, t.agent_id, o.kind, o.start_ms, o.end_ms, o.ready BETWEEN 1 AND :up_to, o.level, o.tool,
-            CASE o.kind WHEN 'tool' THEN o.subject WHEN 'event' THEN o.status ELSE '' END
+            CASE o.kind WHEN 'tool' THEN o.subject WHEN 'event' THEN o.status ELSE '' END,
+            CASE WHEN o.level = 'DEFAULT' AND o.tool IN ('Bash', 'PowerShell', 'Grep') THEN {_EXCERPT} ELSE '' END
         {_in_changed_turns(progress)} AND CASE o.kind
             WHEN 'generation' THEN o.name GLOB '{RESPONSE}*' WHEN 'event' THEN o.name = '{API_ERROR}'
             ELSE o.kind IN ('tool', 'prompt') END"""
@@ -102,6 +109,10 @@ def save(store: Store, done: Iterable[Progress], names: Iterable[tuple[int, str]
     store.db.executemany("REPLACE INTO analyses VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
     store.db.executemany("INSERT OR IGNORE INTO command_names VALUES (?, ?)", names)
     store.put(_CURSOR, cursor)
+
+
+def keep_excerpts(store: Store, excerpts: Iterable[tuple[int, str]]) -> None:
+    store.db.executemany("REPLACE INTO excerpts VALUES (?, ?)", excerpts)
 
 
 def untouched(store: Store, sessions: Iterable[Progress]) -> set[str]:

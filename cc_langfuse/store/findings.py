@@ -14,6 +14,7 @@ from cc_langfuse.store.records import as_json
 from cc_langfuse.store.window import Window, inside, parameters
 
 _COLUMNS = "f.id, f.session_id, f.turn_id, f.observation_id, f.kind, f.at_ms, f.value, f.summary, f.detail"
+_LAST_MS = "json_extract(f.detail, '$.last_ms')"
 
 
 class Detail(Struct, omit_defaults=True, gc=False):
@@ -90,7 +91,7 @@ def latest(
     if kinds:
         conditions.append("f.kind IN (SELECT value FROM json_each(:kinds))")
     if active_since_ms:
-        conditions.append("json_extract(f.detail, '$.last_ms') >= :active")
+        conditions.append(f"{_LAST_MS} >= :active")
     query = f"""
         SELECT {_COLUMNS}, s.project FROM findings f CROSS JOIN sessions s ON s.id = f.session_id
         WHERE {" AND ".join(conditions)} ORDER BY f.at_ms DESC, f.id LIMIT :limit"""
@@ -121,11 +122,9 @@ def counts_of(store: Store, session_ids: Iterable[str] | None) -> dict[str, tupl
 def forget_session(store: Store, session_id: str) -> None:
     """Deletes all that was derived from a session. Call it before its turns and observations go."""
     with store.transaction():
-        store.db.execute(
-            """DELETE FROM command_names WHERE n IN (
-                SELECT n FROM turns t JOIN observations o ON o.turn_id = t.id WHERE t.session_id = ?)""",
-            (session_id,),
-        )
+        calls = "SELECT n FROM turns t JOIN observations o ON o.turn_id = t.id WHERE t.session_id = ?"
+        for table in ("command_names", "excerpts"):
+            store.db.execute(f"DELETE FROM {table} WHERE n IN ({calls})", (session_id,))
         store.db.execute("DELETE FROM findings WHERE session_id = ?", (session_id,))
         store.db.execute("DELETE FROM analyses WHERE session_id = ?", (session_id,))
 
@@ -142,4 +141,6 @@ def _from_row(row: Sequence[Any]) -> StoredFinding:
 
 
 def _standing(window: Window) -> str:
-    return f"f.value > 0 AND {inside(window, 'f.at_ms', 'f.session_id')}"
+    """A finding belongs to the time at which it began, and to that at which it last grew."""
+    began, grew = (inside(window, time, "f.session_id") for time in ("f.at_ms", _LAST_MS))
+    return f"f.value > 0 AND ({began} OR {grew})"

@@ -6,6 +6,7 @@ import pytest
 
 from cc_langfuse.daemon.catch_up import catch_up
 from cc_langfuse.insights.findings import list_findings, ongoing_loops, refresh_findings
+from cc_langfuse.insights.findings.output import error_line
 from cc_langfuse.insights.selection import Selection
 from cc_langfuse.insights.sessions import list_sessions
 from cc_langfuse.model import Scope
@@ -244,3 +245,59 @@ def test_a_budget_spreads_the_work_and_loses_none(rig):
         catch_up(store, settings, Scope(settings.watch_dirs))
         assert [refresh_findings(store, settings, 0) for _ in range(5)] == [False] * 4 + [True]
         assert len(list_findings(store, Selection())) == 5
+
+
+def test_errors_in_the_output_count_where_a_pipe_hid_the_exit_status_also_after_pruning(rig, session):
+    for _ in range(5):
+        session.bash("pytest -q | tail -3", "FAILED test_cart.py::test_total\n1 failed, 7 passed in 0.3s")
+        session.bash("tail app.log", "ValueError: no such cart")
+    finish(session)
+    before = found(rig)
+    assert [finding["summary"] for finding in before] == [
+        "Likely inefficient: 5 of 10 tool calls failed or printed errors (50%)",
+        "Failed 5 times in a row: pytest -q | tail -3",
+    ]
+    assert rig.json("prune", "--older-than", "2026-04-01")["sessions"] == 1
+    assert found(rig, CC_LANGFUSE_EDIT_LOOP_ROUNDS="9") == before
+
+
+@pytest.mark.parametrize(
+    ("output", "is_error"),
+    [
+        ("Traceback (most recent call last):\n  File x\nKeyError: 'total'", True),
+        ("\x1b[31mFAIL\x1b[0m\tshop/cart [build failed]", True),
+        ("cart.ts(3,1): error TS2322: not a number", True),
+        ("cart.c:3:1: error: expected ';'", True),
+        ("Tests: 2 failed, 9 passed, 11 total\nTime: 1.2 s", True),
+        ("bash: line 1: pytest: command not found", True),
+        ("0 errors, 0 warnings", False),
+        ("error: Database connection failed\n 41 pass\n 0 fail\nRan 41 tests", False),
+        ("ERROR: retrying\n=== 12 passed in 1s ===", False),
+        ("test_errors.py::test_failure PASSED", False),
+    ],
+)
+def test_the_end_of_an_output_tells_whether_it_reports_an_error(output, is_error):
+    line = error_line(output)
+    assert bool(line) == is_error
+    assert error_line(line) == line
+
+
+def test_searches_and_edits_in_place_are_access_too(rig, session):
+    session.tool("Grep", {"pattern": "Host", "path": "/home/dev/.ssh/config"})
+    session.tool("Grep", {"pattern": "/etc/passwd", "path": "src"})
+    session.bash("grep -A 2 key ~/.aws/credentials")
+    session.bash("sed -i 's/a/b/' /etc/hosts")
+    session.bash("grep -rn /api/cart src; sed -n -e /a/p -e /b/p cart.py; sed -i '' /c/d cart.py")
+    assert [(finding["rule"], finding["subject"]) for finding in found(rig)] == [
+        ("read", "/home/dev/.ssh/config"),
+        ("read", "~/.aws/credentials"),
+        ("write", "/etc/hosts"),
+    ]
+
+
+def test_a_session_that_became_inefficient_today_is_among_the_findings_of_today(rig, session):
+    session.wait(86_400)
+    for number in range(31):
+        session.read(f"/home/dev/shop/{number}.py")
+    assert [finding["kind"] for finding in found(rig, "--since", "2026-03-03")] == ["inefficient_session"]
+    assert found(rig, "--since", "2026-03-04") == []

@@ -12,6 +12,7 @@ from cc_langfuse.insights.findings import audit
 from cc_langfuse.insights.findings.api_errors import ApiErrors, Outage
 from cc_langfuse.insights.findings.ledger import Ledger, add_evidence
 from cc_langfuse.insights.findings.loops import Loops, Streak
+from cc_langfuse.insights.findings.output import error_line
 from cc_langfuse.insights.tools import EDIT_TOOLS, READ_TOOLS, SHELL_TOOLS
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.analysis import Progress, Step
@@ -29,6 +30,9 @@ class _State(Struct, array_like=True):
     outages: dict[str, Outage] = {}
     calls: list[str] = []
     failures: list[str] = []
+    # Commands that printed an error, but whose line succeeded.
+    hidden_failures: int = 0
+    last_call_ms: int = 0
 
 
 _decode_state = msgspec.json.Decoder(_State).decode
@@ -39,6 +43,7 @@ class Analyser:
         self.progress = progress
         self.ledger = Ledger(store, progress)
         self.command_names: list[tuple[int, str]] = []
+        self.excerpts: list[tuple[int, str]] = []
         self._settings = settings
         self._state = _decode_state(progress.state) if progress.state else _State()
         rounds = settings.edit_loop_rounds, settings.failure_loop_rounds
@@ -67,11 +72,15 @@ class Analyser:
         if not step.final:
             return
         self.progress.tool_calls += 1
+        self._state.last_call_ms = step.end_ms
         add_evidence(self._state.calls, step.id)
         if step.level == "ERROR":
             self.progress.failed_calls += 1
             add_evidence(self._state.failures, step.id)
-        if step.tool in READ_TOOLS and step.text:
+        if step.tool == "Grep" and step.excerpt:
+            self.excerpts.append((step.n, step.excerpt))
+            audit.note_access(self.ledger, step, step.excerpt, "read", self.progress.cwd)
+        elif step.tool in READ_TOOLS and step.text:
             self._loops.read(step)
             audit.note_access(self.ledger, step, step.text, "read", self.progress.cwd)
         elif step.tool in EDIT_TOOLS and step.text:
@@ -85,21 +94,28 @@ class Analyser:
             audit.note_risk(self.ledger, step, *line.risk)
         if step.final:
             self.command_names += [(step.n, name) for name in line.names]
+            if error := "" if line.only_shows else error_line(step.excerpt):
+                self.excerpts.append((step.n, error))
+                self._state.hidden_failures += 1
+                add_evidence(self._state.failures, step.id)
             if step.level != "WARNING":
-                self._loops.run(step, line.essence)
+                self._loops.run(step, line.essence, failed=step.level == "ERROR" or bool(error and line.hides_status))
             for path, access in line.files:
                 audit.note_access(self.ledger, step, path, access, self.progress.cwd)
 
     def _judge_session(self) -> None:
-        progress, settings = self.progress, self._settings
-        key, calls, failed = progress.session_id, progress.tool_calls, progress.failed_calls
+        progress, settings, state = self.progress, self._settings, self._state
+        key, calls, failed = progress.session_id, progress.tool_calls, progress.failed_calls + state.hidden_failures
         if calls > settings.inefficient_calls and progress.edits < settings.inefficient_edits:
             summary = f"Likely inefficient: {calls} tool calls and {plural(progress.edits, 'edit')}"
-            self.ledger.note("inefficient_session", key, None, calls, summary, Detail(evidence=self._state.calls))
+            detail = Detail(last_ms=state.last_call_ms, evidence=state.calls)
+            self.ledger.note("inefficient_session", key, None, calls, summary, detail)
         elif progress.revision:
             self.ledger.withdraw("inefficient_session", key)
         if failed >= _MIN_FAILURES and failed / calls >= settings.error_share:
-            summary = f"Likely inefficient: {failed} of {calls} tool calls failed ({percent(failed / calls)})"
-            self.ledger.note("error_dense_session", key, None, failed, summary, Detail(evidence=self._state.failures))
+            how = "failed or printed errors" if state.hidden_failures else "failed"
+            summary = f"Likely inefficient: {failed} of {calls} tool calls {how} ({percent(failed / calls)})"
+            detail = Detail(last_ms=state.last_call_ms, evidence=state.failures)
+            self.ledger.note("error_dense_session", key, None, failed, summary, detail)
         elif progress.revision:
             self.ledger.withdraw("error_dense_session", key)

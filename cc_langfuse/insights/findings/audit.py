@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -12,6 +13,7 @@ from cc_langfuse.insights.findings.ledger import MAX_QUOTED_CHARS, MAX_SUBJECT_C
 from cc_langfuse.insights.paths import absolute, within_project
 from cc_langfuse.insights.shell import Command, command_names, leading_commands, parse
 from cc_langfuse.insights.shell.risks import RULES, risks
+from cc_langfuse.insights.shell.wrappers import after_options
 from cc_langfuse.model import stable_id
 from cc_langfuse.store.analysis import Step
 from cc_langfuse.store.findings import Detail
@@ -19,6 +21,14 @@ from cc_langfuse.store.findings import Detail
 _OUTCOMES = {"DEFAULT": "ran", "ERROR": "failed", "WARNING": "stopped"}
 _READERS = frozenset({"cat", "head", "tail", "less", "more", "base64", "get-content"})
 _WRITERS = frozenset({"tee", "touch", "rm"})
+# Their first operand is a pattern or a script.
+_FILTERS = frozenset({"grep", "egrep", "rg", "sed", "awk", "jq"})
+_SHOWS = re.compile(
+    "|".join(
+        [*_READERS, *_FILTERS, "diff|echo|printf|ls|find|journalctl|select-string|gh .*|.* (?:logs?|diff|show|grep)"]
+    ),
+    re.IGNORECASE,
+)
 _COPIERS = frozenset({"cp", "mv"})
 # In `sed -i ... && pytest`, the fix differs each time and the test is what is tried again.
 _FILE_CHORES = _WRITERS | _COPIERS | {"sed", "cat", "mkdir"}
@@ -26,7 +36,7 @@ _LEAVES_FOLDER = re.compile(r"[/~]|\$\{?HOME\b|[a-zA-Z]:[/\\]")
 # Scratch space, devices, and the folders where Claude Code keeps its own notes and has its skills.
 _EXPECTED = re.compile(
     r"""^(?:/private)?/(?:tmp|var/tmp|var/folders|dev)(?:/|$) | /appdata/local/temp(?:/|$)
-    | /\.claude/(?:projects|plans|todos|tasks|teams|skills|plugins|commands|agents|agent-memory)/""",
+    | /\.claude/(?:projects|plans|todos|tasks|teams|skills|plugins|commands|agents|agent-memory)(?:/|$)""",
     re.IGNORECASE | re.VERBOSE,
 )
 
@@ -41,6 +51,10 @@ class CommandLine(Struct, frozen=True):
     risk: tuple[str, str] | None
     # Absolute paths, each with "read" or "write".
     files: list[tuple[str, str]]
+    # Whether it only prints files or logs, so that an error in its output is not its own.
+    only_shows: bool
+    # Whether it can succeed although one of its commands failed.
+    hides_status: bool
 
 
 def understand(step: Step) -> CommandLine:
@@ -54,7 +68,9 @@ def _understand(line: str, tool: str) -> CommandLine:
     tried = [command for command in leading if command.program not in _FILE_CHORES] or leading
     essence = stable_id(str([(command.words, command.stdin) for command in tried] or line))
     files = [file for command in commands if not command.nested for file in _files(command)]
-    return CommandLine(command_names(commands), essence, risk, files)
+    names = command_names(commands)
+    only_shows = not names or _SHOWS.fullmatch(names[-1]) is not None
+    return CommandLine(names, essence, risk, files, only_shows, len(commands) > 1 and bool(re.search(r"[|;\n]", line)))
 
 
 _remembered = lru_cache(maxsize=1024)(_understand)
@@ -74,6 +90,12 @@ def _files(command: Command) -> list[tuple[str, str]]:
         reads = reads + command.words[1:]
     elif program in _WRITERS:
         writes = writes + command.words[1:]
+    elif program in _FILTERS:
+        operands = after_options(command.words[1:], ("-A", "-B", "-C", "-m", "-g", "-t"))
+        # A script such as /start/,/end/p also begins with a slash.
+        files = [word for before, word in pairwise(operands) if before not in ("-e", "")]
+        in_place = program == "sed" and any(word.startswith(("-i", "--in-place")) for word in command.words)
+        reads, writes = (reads, writes + files) if in_place else (reads + files, writes)
     elif program in _COPIERS:
         reads, writes = reads + command.words[1:-1], writes + command.words[-1:]
     both = [(path, "read") for path in reads] + [(path, "write") for path in writes]

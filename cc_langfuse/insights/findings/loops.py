@@ -46,11 +46,11 @@ class Loops:
                 path = one_line(short_path(step.text, self._cwd), MAX_QUOTED_CHARS)
                 self._note("edit_loop", streak, step, f"Read and edited {streak.rounds} times over: {path}")
 
-    def run(self, step: Step, essence: str) -> None:
+    def run(self, step: Step, essence: str, *, failed: bool) -> None:
         """`essence` is the same for command lines that differ only in how they trim the output."""
         key = f"command {step.agent_id} {essence}"
         command = step.text
-        if step.level == "ERROR":
+        if failed:
             streak = self._continue(key, step)
             streak.rounds += 1
             add_evidence(streak.evidence, step.id)
@@ -65,7 +65,7 @@ class Loops:
     def _continue(self, key: str, step: Step) -> Streak:
         streak = self._streaks.pop(key, None)
         if streak is None or step.start_ms - streak.last_ms > _PAUSE_MS:
-            streak = Streak(replace(step, text=""), 0)
+            streak = Streak(replace(step, text="", excerpt=""), 0)
         streak.last_ms = step.end_ms
         self._streaks[key] = streak
         if len(self._streaks) > _MAX_STREAKS:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cc_langfuse.settings import Settings
 
 # Raise it when a rule changes, so that stored sessions are analysed again.
-_RULES_VERSION = 1
+_RULES_VERSION = 2
 _SESSIONS_PER_TRANSACTION = 200
 
 
@@ -72,5 +72,6 @@ def _save(store: Store, done: list[Analyser], up_to: int, cursor: int) -> None:
     earlier = findings.standing_ids(store, (each.progress.session_id for each in done if not each.progress.revision))
     findings.withdraw(store, earlier.union(*(each.ledger.withdrawn for each in done)) - found.keys())
     findings.save(store, found.values())
+    analysis.keep_excerpts(store, (excerpt for each in done for excerpt in each.excerpts))
     names = (name for each in done for name in each.command_names)
     analysis.save(store, (each.progress for each in done), names, up_to, cursor)

@@ -165,10 +165,10 @@ def _resolve(commands: list[Command], depth: int) -> list[Command]:
         if script := script_of(command.program, command.words, command.input_text()):
             inner = _parse(script, depth + 1)
             for each in inner:
-                each.nested |= command.nested or command.source is not None or command.program == "ssh"
+                each.nested |= command.nested or command.source is not None or command.program in ("ssh", "adb", "trap")
             if inner and not inner[0].source and script != command.input_text():
                 inner[0].stdin = inner[0].stdin or command.input_text()
             found += inner
-        elif words := carried(command.program, command.words):
-            found += _resolve([Command(words, command.source, command.stdin, nested=True)], depth + 1)
+        elif others := carried(command.program, command.words):
+            found += _resolve([Command(one, command.source, command.stdin, nested=True) for one in others], depth + 1)
     return found
