@@ -75,6 +75,7 @@ def export(
     settings = settings_for(context, CC_LANGFUSE_TIMEZONE=timezone)
     selection = select(since, until, project, settings.timezone)
     with current_store(settings) as store:
+        selection = selection.as_stored(store)
         write = exporting.exporter(store, settings, format or exporting.format_for(output), session, selection)
         with _destination(output and output.expanduser(), settings) as file:
             write(file)

@@ -151,7 +151,8 @@ def report(answer: "Answer") -> None:
     from cc_langfuse.insights.weekly import weekly_report
 
     week = weekly_report(answer.store, answer.selection)
-    nothing = "No sessions" if answer.selection.is_timed else "No sessions in two weeks; --until DATE picks another"
+    chosen = answer.selection.is_timed or answer.selection.from_the_start
+    nothing = "No sessions" if chosen else "No sessions in two weeks; --until DATE picks another"
     ran = week.period.sessions or week.previous.sessions
     answer.give(week, report_markdown(week).splitlines, "" if ran else nothing)
 

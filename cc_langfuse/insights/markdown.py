@@ -41,7 +41,7 @@ def _overview(now: Period, before: Period) -> list[str]:
     tokens = figures.change(used.total_tokens, earlier.total_tokens)
     cost = figures.change(used.cost_usd, earlier.cost_usd)
     rows = [
-        ("", *(("This week", "Week before") if days == 7 else (f"These {days} days", "Those before")), "Change"),
+        ("", *(("This week", "Week before") if days == 7 else ("This period", "Period before")), "Change"),
         (":--", "--:", "--:", "--:"),
         _counts("Active days", now.active_days, before.active_days),
         _counts("Sessions", now.sessions, before.sessions),

@@ -5,12 +5,17 @@ from __future__ import annotations
 import os
 from bisect import bisect_left
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from unicodedata import normalize
+
+from msgspec.structs import replace
 
 from cc_langfuse.errors import UserError
+from cc_langfuse.model import Session
 from cc_langfuse.projects import project_name
 from cc_langfuse.settings.parsers import moment
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.window import END_OF_TIME, Window, time_span
+from cc_langfuse.store.records import find_session
+from cc_langfuse.store.window import END_OF_TIME, Window, projects, time_span
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
@@ -21,6 +26,8 @@ _FIRST_MS, _LAST_MS = DAY_MS, int(datetime(9999, 1, 1, tzinfo=UTC).timestamp() *
 class Selection(Window, frozen=True):
     # None for the machine's own zone, with its changes of offset.
     zone: tzinfo | None = None
+    # Whether all history was asked for. It matters where the default is less.
+    from_the_start: bool = False
 
     def local(self, ms: int) -> datetime:
         return datetime.fromtimestamp(min(max(ms, _FIRST_MS), _LAST_MS) / 1000, UTC).astimezone(self.zone)
@@ -31,6 +38,19 @@ class Selection(Window, frozen=True):
     def days(self, first: date, last: date) -> Selection:
         """The same project and zone, over whole days."""
         return Selection(self.start_of(first), self.start_of(last + timedelta(days=1)), self.project, self.zone)
+
+    def as_stored(self, store: Store) -> Selection:
+        """With the project spelled as the store has it, since SQLite ignores letter case in ASCII only."""
+        if self.project.isascii() or self.project in (names := projects(store)):
+            return self
+        wanted = _folded(self.project)
+        return replace(self, project=next((name for name in names if _folded(name) == wanted), self.project))
+
+    def session(self, store: Store, id_or_prefix: str) -> Session:
+        session = find_session(store, id_or_prefix)
+        if self.project and _folded(self.project) != _folded(session.project):
+            raise UserError(f"That session is in the project {session.project!r}. Leave out --project.")
+        return session
 
     def offsets(self, store: Store) -> list[tuple[int, int]]:
         """Each offset from UTC that the zone had over the stored sessions, after the time at which it began."""
@@ -58,7 +78,12 @@ def select(since: str = "", until: str = "", project: str = "", timezone: str = 
     until_ms = _end(until, zone) if until and until.lower() != "all" else END_OF_TIME
     if since_ms >= until_ms:
         raise UserError(f"--since {since or 'all'} is not before --until {until}. Swap them, or widen the range.")
-    return Selection(since_ms, until_ms, project_name(os.path.abspath(project) if project == "." else project), zone)
+    name = project_name(os.path.abspath(project) if project_name(project) in (".", "..") else project)
+    return Selection(since_ms, until_ms, name, zone, from_the_start=bool(since) and since_ms <= 0)
+
+
+def _folded(name: str) -> str:
+    return normalize("NFC", name).casefold()
 
 
 def _end(text: str, zone: tzinfo | None) -> int:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from cc_langfuse.errors import UserError
 from cc_langfuse.insights.findings import Finding, list_findings
 from cc_langfuse.insights.selection import Selection
 from cc_langfuse.insights.sessions import SessionRow, describe_sessions
 from cc_langfuse.model import Kind, Level, Observation
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import find_session, turns_of
+from cc_langfuse.store.records import turns_of
 from cc_langfuse.store.timeline import outlines_of_turns
 from cc_langfuse.store.usage import Totals
 
@@ -44,9 +43,7 @@ class Timeline(Struct):
 
 def timeline(store: Store, selection: Selection, id_prefix: str, limit: int = 0) -> Timeline:
     """The latest `limit` turns that began within the selection; 0 gives all."""
-    session = find_session(store, id_prefix)
-    if selection.project and selection.project.lower() != session.project.lower():
-        raise UserError(f"That session is in the project {session.project!r}. Leave out --project.")
+    session = selection.session(store, id_prefix)
     turns = turns_of(store, session.id)
     tops = [t.id for t in turns if t.root_id in ("", t.id) and selection.since_ms <= t.start_ms < selection.until_ms]
     shown = set(tops[-limit:])

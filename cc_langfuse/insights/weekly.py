@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import date, timedelta
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cc_langfuse.insights.activity import command_stats, file_stats, tool_stats
 from cc_langfuse.insights.findings import Finding, list_findings
@@ -17,7 +18,7 @@ from cc_langfuse.store.database import Store
 from cc_langfuse.store.findings import count_by_kind
 from cc_langfuse.store.session_list import count_sessions
 from cc_langfuse.store.usage import Totals, add_up
-from cc_langfuse.store.window import END_OF_TIME
+from cc_langfuse.store.window import END_OF_TIME, time_span
 
 TOP = 5
 
@@ -33,7 +34,7 @@ class Period(Struct):
 class WeeklyReport(Struct):
     project: str
     period: Period
-    # As many days, just before.
+    # As long, just before.
     previous: Period
     top_commands: list[CallStats]
     top_files: list[FileStats]
@@ -45,23 +46,13 @@ class WeeklyReport(Struct):
 
 
 def weekly_report(store: Store, selection: Selection) -> WeeklyReport:
-    """Whole days, up to the selection's last or today: seven, unless the selection has a beginning."""
-    last = selection.local(selection.until_ms - 1 if selection.until_ms < END_OF_TIME else now_ms()).date()
-    first = min(last, selection.local(selection.since_ms).date()) if selection.since_ms else last - timedelta(days=6)
-    earlier = first - timedelta(days=min((last - first).days + 1, 365_000))
-    days = daily_totals(store, selection.days(earlier, last))
-
-    def period(first_day: date, last_day: date) -> Period:
-        active = [used for day, used in days.items() if first_day <= day <= last_day]
-        sessions = count_sessions(store, selection.days(first_day, last_day))
-        return Period(first_day, last_day, len(active), sessions, add_up(active))
-
-    week = selection.days(first, last)
+    """The selected time, against as much before it. Without a beginning it is the last seven days of that time."""
+    week, before = _periods(store, selection)
     tools = tool_stats(store, week)
     return WeeklyReport(
         project=selection.project,
-        period=period(first, last),
-        previous=period(earlier, first - timedelta(days=1)),
+        period=_period(store, week),
+        previous=_period(store, before),
         top_commands=command_stats(store, week)[:TOP],
         top_files=[file for file in file_stats(store, week, TOP) if file.edits],
         commands=sum(tool.calls for tool in tools if tool.name in SHELL_TOOLS),
@@ -69,3 +60,28 @@ def weekly_report(store: Store, selection: Selection) -> WeeklyReport:
         findings_by_kind=count_by_kind(store, week),
         latest_findings=list_findings(store, week, limit=TOP),
     )
+
+
+def _periods(store: Store, selection: Selection) -> tuple[Selection, Selection]:
+    end_ms = selection.until_ms if selection.until_ms < END_OF_TIME else max(now_ms(), selection.since_ms + 1)
+    last = selection.local(end_ms - 1).date()
+    first = last - timedelta(days=6)
+    if selection.from_the_start:
+        first = min(last, selection.local(time_span(store, selection)[0] or end_ms).date())
+    elif selection.since_ms:
+        first = selection.local(selection.since_ms).date()
+    days = selection.days(first, last)
+    chosen = replace(
+        days, since_ms=max(days.since_ms, selection.since_ms), until_ms=min(days.until_ms, selection.until_ms)
+    )
+    if chosen == days:
+        earlier_ms = selection.start_of(first - timedelta(days=min((last - first).days + 1, 365_000)))
+    else:
+        earlier_ms = chosen.since_ms - (end_ms - chosen.since_ms)
+    return chosen, replace(chosen, since_ms=earlier_ms, until_ms=chosen.since_ms)
+
+
+def _period(store: Store, time: Selection) -> Period:
+    active = daily_totals(store, time).values()
+    first, last = time.local(time.since_ms).date(), time.local(time.until_ms - 1).date()
+    return Period(first, last, len(active), count_sessions(store, time), add_up(active))

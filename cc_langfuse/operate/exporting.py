@@ -15,14 +15,14 @@ import msgspec
 from msgspec import Struct
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.export.screen import mask_observation
+from cc_langfuse.insights.selection import Selection
 from cc_langfuse.model import Observation, Session, Turn
-from cc_langfuse.redaction import Redactor, cut
+from cc_langfuse.redaction import Redactor, cut, mask_observation
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import records
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.session_list import latest_sessions
-from cc_langfuse.store.window import Window
+from cc_langfuse.store.window import Window, has_sessions
 
 # Excel holds 32,767 UTF-16 units in a cell.
 CELL_UNITS = 32_000
@@ -71,10 +71,12 @@ def format_for(output: Path | None) -> str:
 
 
 def exporter(
-    store: Store, settings: Settings, format: str, id_or_prefix: str, window: Window
+    store: Store, settings: Settings, format: str, id_or_prefix: str, window: Selection
 ) -> Callable[[IO[bytes]], object]:
     """What writes the export. A wrong request fails here, before any file is touched."""
-    session = records.find_session(store, id_or_prefix) if id_or_prefix else None
+    if window.project and not has_sessions(store, window.project):
+        raise UserError(f"No project is named {window.project!r}. `cc-langfuse usage --by project` lists them.")
+    session = window.session(store, id_or_prefix) if id_or_prefix else None
     redactor = Redactor(settings.redact, settings.redact_patterns)
     if format in ("jsonl", "csv"):
         rows = _rows(store, redactor, [session] if session else latest_sessions(store, window, 0)[::-1], window)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from cc_langfuse.model import Session
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.records import SESSION_COLUMNS, session_from
-from cc_langfuse.store.window import Window, inside, parameters
+from cc_langfuse.store.window import OF_PROJECT, Window, inside, parameters
 
 
 def latest_sessions(store: Store, window: Window, limit: int) -> list[Session]:
@@ -35,8 +35,8 @@ def sizes_by_length(
 
 
 def _active(window: Window) -> str:
-    """A session that was resumed after the window has not run in it for that."""
+    """A session that was resumed after the window has not run in it for that. One with only a title never ran."""
     timed = """s.end_ms >= :since AND s.start_ms < :until AND (s.start_ms >= :since OR s.end_ms < :until OR EXISTS (
         SELECT 1 FROM turns t CROSS JOIN observations o ON o.turn_id = t.id
         WHERE t.session_id = s.id AND t.start_ms < :until AND o.start_ms >= :since AND o.start_ms < :until))"""
-    return f"{timed if window.is_timed else 1} AND (:project = '' OR s.project = :project COLLATE NOCASE)"
+    return f"s.end_ms > 0 AND {timed if window.is_timed else 1} AND {OF_PROJECT}"

@@ -9,6 +9,8 @@ from msgspec import Struct
 from cc_langfuse.store.database import Store
 
 END_OF_TIME = 2**62
+# A condition on a session. It needs `parameters(window)`.
+OF_PROJECT = "(:project = '' OR project = :project COLLATE NOCASE)"
 
 
 class Window(Struct, frozen=True):
@@ -45,7 +47,8 @@ def utc_offset(offsets: Sequence[tuple[int, int]]) -> str:
 
 def time_span(store: Store, window: Window) -> tuple[int, int]:
     """The window, narrowed to the times at which sessions ran."""
-    first, last = store.db.execute("SELECT min(nullif(start_ms, 0)), max(end_ms) FROM sessions").fetchone()
+    query = f"SELECT min(nullif(start_ms, 0)), max(end_ms) FROM sessions WHERE {OF_PROJECT}"
+    first, last = store.db.execute(query, parameters(window)).fetchone()
     return max(window.since_ms, first or 0), min(window.until_ms, last or 0)
 
 
@@ -55,5 +58,5 @@ def projects(store: Store) -> list[str]:
 
 
 def has_sessions(store: Store, project: str = "") -> bool:
-    query = "SELECT 1 FROM sessions WHERE ?1 = '' OR project = ?1 COLLATE NOCASE LIMIT 1"
-    return store.db.execute(query, (project,)).fetchone() is not None
+    query = f"SELECT 1 FROM sessions WHERE {OF_PROJECT} LIMIT 1"
+    return store.db.execute(query, {"project": project}).fetchone() is not None

@@ -178,3 +178,43 @@ def test_transcript_text_is_only_code_in_the_report(rig, hostile):
     assert {part.type for part in parts} == {"text", "code_inline"}
     assert {part.type for part in parts if "@all" in part.content} == {"code_inline"}
     assert report.replace("\n", "").isprintable()
+
+
+def test_the_report_covers_the_days_that_were_asked_for(rig):
+    rig.transcript(start=datetime(2026, 3, 2, 9, tzinfo=UTC)).turn()
+    rig.transcript(start=datetime(2026, 1, 5, 9, tzinfo=UTC), cwd="/home/dev/blog").turn()
+
+    def period(*options):
+        found = rig.json("report", *options)["period"]
+        return found["first_day"], found["sessions"]
+
+    assert period("--since", "all") == ("2026-01-05", 2)
+    assert period("--since", "all", "--project", "shop", "--until", "2026-03-31") == ("2026-03-02", 1)
+    assert period("--since", "2999-01-01") == ("2999-01-01", 0)
+    assert "2026-01-05 to " in rig.run("report", "--since", "all").stdout
+
+
+def test_a_file_with_only_a_title_is_no_session(rig):
+    rig.transcript().title("Never begun")
+    rig.transcript(cwd=str(rig.home)).turn()
+    assert len(rig.json("sessions")) == len(rig.json("sessions", "--project", "./")) == 1
+    assert sum(band["sessions"] for band in rig.json("tools")["session_lengths"]) == 1
+
+
+@pytest.mark.parametrize("options", [("--since", "7d"), ("--since", "8d", "--until", "1h")])
+def test_the_report_agrees_with_usage_on_part_of_a_day(rig, options):
+    for minutes in (1, 7 * 1440 - 5, 7 * 1440 + 5, 8 * 1440 + 5):
+        rig.transcript(start=datetime.now(UTC) - timedelta(minutes=minutes)).turn()
+    report = rig.json("report", *options)
+    assert report["period"]["usage"] == rig.json("usage", *options)["total"]
+    assert report["period"]["sessions"] == 2
+    assert report["previous"]["sessions"] == (2 if "7d" in options else 1)
+
+
+def test_a_project_is_found_in_any_letter_case_and_export_keeps_to_it(rig):
+    rig.transcript(cwd="/home/dev/Études").turn()
+    (other := rig.transcript()).turn()
+    assert [session["project"] for session in rig.json("sessions", "--project", "études")] == ["Études"]
+    assert rig.run("export", "--project", "études").stdout.count("\n") == 3
+    assert "No project is named" in rig.run("export", "--project", "etude", check=False).stderr
+    assert "in the project 'shop'" in rig.run("export", other.id, "--project", "études", check=False).stderr

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.operate.stores import busy_turn, days_ago, exported, state_bytes, store_of, zero_pages
+from tests.reading.test_forks import fork
 from tests.support.rig import wait_until
 
 
@@ -97,3 +98,33 @@ def test_what_is_not_another_store_is_refused(rig):
     for path, message in messages.items():
         done = rig.run("merge", path, check=False)
         assert (done.returncode, message in done.stderr) == (1, True), done.stderr
+
+
+def test_a_subagent_joins_the_fork_that_holds_its_turn_here(rig, laptop):
+    copy = fork(rig, busy_turn(laptop.transcript(start=days_ago(3))), "new uuids")
+    rig.drain()
+    laptop.drain()
+    rig.run("merge", store_of(laptop))
+    assert "Read: cart.py" in rig.run("show", copy.id).stdout
+
+
+def test_merging_both_ways_gives_both_machines_the_same(rig, laptop):
+    for machine in (rig, laptop):
+        busy_turn(machine.transcript(start=days_ago(3)))
+        machine.drain()
+    rig.run("merge", store_of(laptop))
+    laptop.run("merge", store_of(rig))
+    assert "Nothing new" in rig.run("merge", store_of(laptop)).stdout
+    assert exported(rig) == exported(laptop)
+    assert [row["usage"]["calls"] for row in rig.json("usage", "--by", "host")["rows"]] == [5, 5]
+
+
+def test_a_synced_folder_gives_its_host_also_to_sessions_that_were_read_before(rig, laptop):
+    rig.env |= {"CC_LANGFUSE_HOSTNAME": "desk", "WATCH_DIRS": f"{rig.projects}:{laptop.projects}"}
+    rig.transcript().turn()
+    laptop.transcript().turn()
+    rig.drain()
+    rig.env["CC_LANGFUSE_FOLDER_HOSTS"] = f"{laptop.home}=laptop"
+    laptop.transcript().turn()
+    rows = rig.json("usage", "--by", "host")["rows"]
+    assert {row["key"]: row["usage"]["calls"] for row in rows} == {"desk": 1, "laptop": 2}

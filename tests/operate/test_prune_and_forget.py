@@ -3,7 +3,10 @@ import random
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from tests.operate.stores import busy_turn, days_ago, exported, state_bytes, store_of
+from tests.reading.test_forks import fork
 from tests.support.rig import wait_until
 
 
@@ -120,3 +123,20 @@ def test_forget_leaves_no_trace_beside_a_running_watcher_and_the_session_never_r
     assert b"zanzibar" not in state_bytes(rig)
     assert {row["session_id"] for row in exported(rig).values()} == {other.id}
     rig.run("forget", transcript.id)
+
+
+@pytest.mark.parametrize("mark", ["request session", "new uuids"])
+@pytest.mark.parametrize("merged", [False, True])
+def test_what_was_forgotten_does_not_come_back_with_a_fork(rig, laptop, mark, merged):
+    original = busy_turn(rig.transcript(start=days_ago(3)), "zanzibar plans")
+    original.prompt("zanzibar, with no answer")
+    original.end_turn()
+    rig.drain()
+    rig.run("forget", original.id)
+    copy = fork(laptop if merged else rig, original, mark)
+    if merged:
+        laptop.drain()
+        rig.run("merge", store_of(laptop))
+    rig.drain()
+    assert {row["subject"] for row in exported(rig).values()} == {f"Only in {copy.id}", "Fixed."}
+    assert b"zanzibar" not in state_bytes(rig)

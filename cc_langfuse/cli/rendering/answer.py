@@ -84,4 +84,4 @@ def answering(context: typer.Context) -> Iterator[Answer]:
             refresh_findings(store, settings)
         # From here on the process only builds its answer, so collecting would find nothing.
         gc.disable()
-        yield Answer(settings, store, selection, options["as_json"], options.get("limit"))
+        yield Answer(settings, store, selection.as_stored(store), options["as_json"], options.get("limit"))

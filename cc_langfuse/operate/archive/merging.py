@@ -12,11 +12,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.export.screen import mask_observation
 from cc_langfuse.model import Launch, Observation, Session, Turn
 from cc_langfuse.operate.archive.archive_file import SUFFIX, Archive
 from cc_langfuse.pricing import PriceList
-from cc_langfuse.redaction import Redactor
+from cc_langfuse.redaction import Redactor, mask_observation
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import files, merging, records, writing
 from cc_langfuse.store.database import Store
@@ -114,9 +113,11 @@ class _Merger:
         forgotten_turns = merging.forgotten_among(self._store, set(map(_turn_id, batch)))
         observations = []
         for entry in batch:
-            if entry.session_id in self.result.forgotten or _turn_id(entry) in forgotten_turns:
+            if entry.session_id in self.result.forgotten:
                 continue
-            if entry.session:
+            if _turn_id(entry) in forgotten_turns:
+                self._drop_title(entry.session_id)
+            elif entry.session:
                 self._take_session(entry.session)
             elif entry.turn:
                 self._take_turn(entry.turn)
@@ -151,12 +152,20 @@ class _Merger:
             # Nothing here would ever see it stop working.
             ours.activity = "idle" if theirs.activity in ("working", "waiting") else theirs.activity
 
+    def _drop_title(self, session_id: str) -> None:
+        """A fork is named after the first prompt that it copied."""
+        session = self._changed.get(session_id) or records.get_session(self._store, session_id)
+        if session and session.title and not files.stamps_of(self._store, session_id):
+            self._changing(session_id).title = ""
+
     def _take_turn(self, theirs: Turn) -> None:
         ours = records.get_turn(self._store, theirs.id)
         linked = ours and theirs.root_id and not ours.root_id
         if ours and not linked and (ours.closed or not theirs.closed):
             return
-        owner, mask = self._changing((ours or theirs).session_id).id, self._redactor.mask
+        # A subagent stays with the turn that launched it, which a fork may own here.
+        kin = ours or records.get_turn(self._store, theirs.root_id) or theirs
+        owner, mask = self._changing(kin.session_id).id, self._redactor.mask
         turn = replace(theirs, session_id=owner, name=mask(theirs.name), branch=mask(theirs.branch))
         writing.save_observations(self._store, owner, [turn], [], self._prices)
         if linked:
