@@ -100,7 +100,7 @@ class SessionFeed:
 
     def _take(self, entry: Entry, changes: Changes) -> None:
         if self._redactor:
-            entry.observation = masked_again(entry.observation, self._redactor)
+            masked_again(entry.observation, self._redactor)
             entry.turn_name = self._redactor.mask(entry.turn_name)
         node = describe(entry, self._session.cwd)
         self._flow.take(node, entry, new=entry.n > self.cursor.n)
