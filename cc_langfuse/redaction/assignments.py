@@ -11,13 +11,19 @@ from msgspec import Struct
 from cc_langfuse.redaction.literals import Syntax, secret_at
 from cc_langfuse.redaction.names import EAST_ASIAN, ENDING, EUROPEAN, Secrecy, secrecy
 from cc_langfuse.redaction.rule import QUOTE, START, Match, Rule, Span, captured
-from cc_langfuse.redaction.values import is_generated, is_secret
+from cc_langfuse.redaction.values import has_generated_part, is_generated, is_secret
 
 _SPACE = r"[ \t]*"
 _TYPE = r"(?::[ \t]*&?(?:'static )?(?i:str|string|bytes|secretstr|final|optional)[\w\[\]|? ]{0,16}| string )"
 _OPERATOR = "(?:=>|[:?]?=|:|：)"
 # Few words that follow "key" or "token" in prose have a digit or three capitals.
 _NO_WORD = rf"{QUOTE}?[\w+/=.!@#$%^&*~-]*(?:\d|[A-Z][a-z]*[A-Z][a-z]*[A-Z])"
+# "The password for the admin account is", "API key (prod):", or "the token:" above its value.
+_DESCRIBED = (
+    r"(?:^|[ \n])(?i:password|token|secret|(?:api|access|secret|unseal|license) key)"
+    r"(?:(?: is generated)? (?:for|of) [\w@. -]+| \([\w -]+\)| \d)?(?: is:?|:)\s+"
+)
+_LIST_IS = rf"(?i:passwords?|secrets?|tokens?|api_?keys?){QUOTE}? ?[:=]"
 
 # Matched against reversed text. In prose a name can have two words, as in "API key".
 _FIRST_WORDS = b"api|secret|access|private|license|auth|bot"
@@ -52,7 +58,7 @@ def _assigned(site: _Site) -> _Reading:
         keyword_argument = in_code or b"." in site.name or site.before.endswith(b"  ")
         if site.name.isupper() or site.name.startswith(b"-") or not keyword_argument:
             # Pwd is a password in a connection string; PWD is the shell's folder.
-            return Secrecy.CERTAIN if site.name == b"Pwd" else site.says, Syntax.SHELL
+            return Secrecy.CERTAIN if site.name in (b"Pwd", b"pwd") else site.says, Syntax.SHELL
     elif site.name == b"secret" and site.link == b":" and re.search(rb":\d{12}:\Z", site.before):
         # The name of a secret, in an ARN.
         return _NOTHING
@@ -146,6 +152,22 @@ def _in_element(_: bytes, elements: Iterable[Match]) -> Iterator[Span]:
     return (found.span(2) for found in elements if is_secret(secrecy(found.group(1)[-64:].decode()), found.group(2)))
 
 
+def _is_described_secret(value: bytes) -> bool:
+    return bool(re.fullmatch(rb"[\w+/=!@#$%^&*~-]+[.,]?", value)) and has_generated_part(value) and is_generated(value)
+
+
+def _is_typed_password(value: bytes) -> bool:
+    return is_secret(Secrecy.LIKELY, value) or bool(re.fullmatch(rb"[A-Za-z]*\d{3,}", value))
+
+
+def _in_list(_: bytes, lists: Iterable[Match]) -> Iterator[Span]:
+    for found in lists:
+        start = found.span(1)[0]
+        for item in re.finditer(rb"[\w+/=.-]{16,}", found.group(1)):
+            if is_secret(Secrecy.POSSIBLE, item[0]):
+                yield start + item.start(), start + item.end()
+
+
 def _after_east_asian_name(text: bytes, heads: Iterable[Match]) -> Iterator[Span]:
     done = 0
     for head in heads:
@@ -183,7 +205,11 @@ RULES = (
     Rule(
         rf"(?:{EUROPEAN}){QUOTE}? ?[:=] ?{QUOTE}?([\w!#$%&*+@^~-]{{6,}})", captured(partial(is_secret, Secrecy.LIKELY))
     ),
-    Rule(rf"(?:{EAST_ASIAN}) ?([!-~]{{7,}})", captured(partial(is_secret, Secrecy.LIKELY))),
+    Rule(rf"{_DESCRIBED}{QUOTE}?([^\s\"'`\\]{{10,}})", captured(_is_described_secret), _DESCRIBED + _NO_WORD),
+    Rule(r'(?i:password) is:? "([\w!@#$%^&*+-]{4,})"', captured(partial(is_secret, Secrecy.CERTAIN))),
+    Rule(rf"(?:{EAST_ASIAN}) ?([!-~]{{6,}})", captured(_is_typed_password)),
+    # A list under a secret's name, in YAML or in brackets.
+    Rule(rf"{_LIST_IS}((?:\s+- [^\n]+)+| ?\[[^\]\[]+\])", _in_list, rf"{_LIST_IS}\s*(?:- |\[)"),
     Rule(
         rf"(?:{EAST_ASIAN}){QUOTE}?{_SPACE}(?:(?:是|改?为|改?為|改成|は){_SPACE}{_OPERATOR}?|{_OPERATOR}){_SPACE}",
         _after_east_asian_name,

@@ -16,6 +16,7 @@ _FURTHER_ON = r"""(?:[ \t](?:[^\n|;&"']|"[^"\n]*"|'[^'\n]*'|\\\r?\n|&\w)*?)?[ \t
 _HEADER_IS = rf"{QUOTE}?\]?[ \t]*(?:[:=,]|=>)[ \t]*{QUOTE}?"
 _CREDENTIAL = r"[\w.~+/=:|%-]"
 _COOKIE = r"""[\w.-]+=[^\s"'`\\;]*"""
+_CONNECT = r"(?:getConnection|mysqli?_connect|new (?:mysqli|PDO))\("
 _NUMBERED_LINE = r"\s+(?:\d+(?:\t|→)\s*)?"
 # After -p: a port mapping, or the rest of one of find's options.
 _OTHER_USE = re.compile(rb"[\d.]+:[\d:]+|rint0?|ath|rune|erm")
@@ -88,13 +89,21 @@ _IN_COMMANDS = (
     _option("curl", "(?:-u ?|--user[ =])", rf"""{QUOTE}?([\w-]{{20,}}):[\s"']"""),
     _option("mysql(?:dump|admin|import|sh)?|mariadb(?:-dump)?|7z[az]?|unrar", "-p"),
     Rule(rf"sshpass -p ?{_ARGUMENT}", captured(_is_argument)),
-    _option("(?:docker|podman|nerdctl|az|oc|cf|registry) login|mongo(?:sh|dump|restore|export|import)?", "-p "),
+    _option(
+        "(?:docker|podman|nerdctl|az|oc|cf|registry) login|twine upload|mongo(?:sh|dump|restore|export|import)?", "-p "
+    ),
     _option("redis-cli|valkey-cli", "(?:-a|AUTH|auth) "),
     _option("sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|unzip|zip", "-P "),
     _option("ldap(?:search|add|modify|delete|whoami)|add-generic-password", "-w "),
     _option(r"(?:gh|fly|flyctl|wrangler) secrets? (?:set|put)", "(?:-b|--body) "),
     _option("smbclient|rpcclient|smbget", "-U ?", rf"""{QUOTE}?[^\s%]+%([^\s"'`]+)"""),
-    Rule(r"(?:vault login |sonar\.login ?= ?)([\w.-]{16,})", captured(is_generated)),
+    Rule(r"(?:(?:vault|cargo|wandb) login |sonar\.login ?= ?|github\.token )([\w.-]{16,})", captured(is_generated)),
+    _option("lftp", "-u ", r"""[^\s,]+,([^\s"'`]+)"""),
+    Rule(rf"{START}(?:https?|xh) (?:-a|--auth) [^\s:]+:{_ARGUMENT}", captured(_is_argument)),
+    Rule(
+        rf"(?:rabbitmqctl (?:add_user|change_password) |mc alias set \S+ \S+ | /user:)\S+ {_ARGUMENT}",
+        captured(_is_argument),
+    ),
     Rule(rf"htpasswd -[a-zA-Z]*b[a-zA-Z]* \S+ \S+ {_ARGUMENT}", captured(_is_argument)),
     Rule(
         rf"(?:-pass(?:in|out|word)? pass:|-(?:store|key)pass |requirepass |masterauth ){_ARGUMENT}",
@@ -126,6 +135,16 @@ _IN_FILES = (
         r"""(?i:basic_?auth|auth ?= ?|\.login|credentials?)\(["'][^"'\n]+["'], ?["']([^"'\n]+)["']""",
         captured(is_literal),
     ),
+    Rule(
+        _CONNECT + r"""(?:"[^"\n]*"|'[^'\n]*'|[\w$.]+), ?["'][^"'\n]+["'], ?["']([^"'\n]+)["']""",
+        captured(is_literal),
+        _CONNECT,
+    ),
+    Rule(r"""Fernet\(b?["']([\w=-]{20,})""", captured(is_generated)),
+    # The private numbers of a JSON Web Key.
+    Rule(r'"(?:d|p|q|dp|dq|qi|k)\\?": ?\\?"([\w-]{42,})\\?"', captured(is_generated), r'"kty\\?":'),
+    # The secret half of an AWS key, which follows the other in a CSV file or a pair.
+    Rule(r"A[KS]IA[A-Z0-9]{16}[,:\s]+([A-Za-z0-9+/]{40})", captured(is_generated), r"A[KS]IA[A-Z0-9]{16}[,:\s]"),
     Rule(r"""jwt\.(?:sign|verify|encode|decode)\((?:[\w.]+|\{[^\n}]*\}), *["']([^"'\n]+)["']""", captured(is_literal)),
     Rule(r"""ConvertTo-SecureString (?:-String )?["']([^"'\n]+)["']""", captured(is_literal)),
     # A wallet's recovery words.

@@ -38,6 +38,8 @@ _BASE64 = re.compile(rb"[\w+/-]{16,}=*")
 _VARIABLE_WORD = re.compile(
     rb"(?i)pass|pwd|secret|key|token|cred|input|value|text|str|hash|config|param|arg|data|type|buffer"
 )
+# Other words this short are more often a variable or a type.
+_STOCK_PASSWORDS = (b"admin", b"root", b"guest", b"test", b"demo", b"mysql", b"redis", b"mongo", b"minio")
 _NUMBERED_NAME = re.compile(
     rb"\w*(?:Key|Token|Secret|Password)(?:[A-Z][a-z]+)*|[a-z_]*(?:key|token|secret|password)_v?\d"
 )
@@ -102,5 +104,5 @@ def _is_code(value: bytes, syntax: Syntax, next_byte: bytes) -> bool:
     if any(byte in b"0123456789" for byte in name):
         # hunter2 is a password; key_v2 and Ed25519PrivateKey are names.
         return bool(_NUMBERED_NAME.fullmatch(name))
-    is_word = syntax is Syntax.SETTINGS and value.isalpha() and len(value) >= 6
+    is_word = syntax is Syntax.SETTINGS and value.isalpha() and (len(value) >= 6 or value in _STOCK_PASSWORDS)
     return not (is_word and (value.islower() or not _VARIABLE_WORD.search(value)))

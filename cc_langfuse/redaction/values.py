@@ -74,7 +74,7 @@ def is_literal(value: bytes) -> bool:
     if _PLACEHOLDER.fullmatch(value) or _URL.match(value) or not is_filled_in(value):
         return False
     # Base64 can begin with a slash.
-    return not _PATH.fullmatch(value) or (b"." not in value and _has_generated_part(value))
+    return not _PATH.fullmatch(value) or (b"." not in value and has_generated_part(value))
 
 
 def is_generated(value: bytes) -> bool:
@@ -91,13 +91,13 @@ def is_secret(name_says: Secrecy, value: bytes) -> bool:
         names_a_variable = _IDENTIFIER.fullmatch(value) and not looks_random(value)
         # Text in a script without spaces is a label too.
         is_message = (b" " in value and _MESSAGE_WORD.search(value)) or value[0] >= 0xE0
-        return not (names_a_variable or is_message) or _has_generated_part(value)
+        return not (names_a_variable or is_message) or has_generated_part(value)
     if b" " in value or not value.isascii() or _NUMBER.fullmatch(value):
         return False
     if name_says is Secrecy.LIKELY:
         return looks_random(value) or bool(_LETTERS_AND_DIGITS.fullmatch(value))
-    return len(value) >= 16 and _has_generated_part(value) and not _HASH_OR_ID.fullmatch(value)
+    return len(value) >= 16 and has_generated_part(value) and not _HASH_OR_ID.fullmatch(value)
 
 
-def _has_generated_part(value: bytes) -> bool:
+def has_generated_part(value: bytes) -> bool:
     return any(looks_random(run) and not _HASH_OR_ID.fullmatch(run) for run in _RUN.findall(value))

@@ -73,6 +73,27 @@ PRIVATE_KEYS = [
 ]
 
 _PLACED = r"""
+The password for the admin account is «16»
+API Key (prod): «32»
+Your new token is:⏎⏎    «40»
+A temporary password is generated for root@localhost: «16»
+Unseal Key 1: «44»
+the password is "⟦swordfish⟧"
+password: ⟦admin⟧
+pwd=⟦qwerty⟧
+账号bob，密码⟦Abc123⟧
+密码 ⟦123456⟧
+AKIA«^16»,«+40»
+cargo login «35»
+twine upload -u bob -p «20»
+lftp -u bob,«12» ftp.example
+http -a bob:«12» example.com
+rabbitmqctl add_user bob «12»
+DriverManager.getConnection(url, "root", "«12»")
+Fernet(b"«-43»=")
+passwords:⏎  - «20»⏎  - «20»
+"apiKeys": ["«24»", "«25»"]
+{"kty":"RSA","d":"«-200»"}
 vault login «26»
 mvn -Dsonar.login=«#40» verify
 smbclient //files/share -U bob%«12»
@@ -214,6 +235,12 @@ using␛[32msk-«48»␛[0m
 PLACED = [shape.replace("⏎", "\n").replace("␛", "\x1b") for shape in _PLACED.strip().split("\n")]
 
 HARMLESS = r"""
+The token for the next page is page_2024_01
+The password for the admin account is stored in Vault
+The token for that commit is 3f786850e387550fdab836ed7e6dc881de23001b
+tokens = ["authentication_required", "IdentifierExpression"]
+getConnection(url, user, password)
+pwd=$(pwd)
 arn:aws:secretsmanager:us-east-1:123456789012:secret:prod/db-AbCdEf
 vault login -method=userpass
 Passwort: erforderlich

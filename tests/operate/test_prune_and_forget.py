@@ -129,7 +129,7 @@ def test_forget_leaves_no_trace_beside_a_running_watcher_and_the_session_never_r
 @pytest.mark.parametrize("merged", [False, True])
 def test_what_was_forgotten_does_not_come_back_with_a_fork(rig, laptop, mark, merged):
     original = busy_turn(rig.transcript(start=days_ago(3)), "zanzibar plans")
-    original.prompt("zanzibar, with no answer")
+    original.prompt("A prompt with no answer")
     original.end_turn()
     rig.drain()
     rig.run("forget", original.id)
