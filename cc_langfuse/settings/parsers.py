@@ -90,11 +90,15 @@ def pairs(text: str) -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in parts}
 
 
+def folder_hosts(text: str) -> dict[Path, str]:
+    return {path(folder): host for folder, host in pairs(text).items()}
+
+
 def headers(text: str) -> dict[str, str]:
     """Values are percent-decoded, as in OTEL_EXPORTER_OTLP_HEADERS."""
-    found = {name: unquote(value) for name, value in pairs(text).items()}
-    if not all(re.fullmatch(r"[\w.-]+:[ -~]*", f"{name}:{value}", re.ASCII) for name, value in found.items()):
-        raise ValueError("header names and values in printable ASCII")
+    found = {name: unquote(value).strip() for name, value in pairs(text).items()}
+    if not all(re.fullmatch(r"[\w.-]+", name, re.ASCII) and re.fullmatch("[ -~]*", v) for name, v in found.items()):
+        raise ValueError("name=value pairs (not name: value) in printable ASCII")
     return found
 
 
@@ -112,7 +116,17 @@ def url(text: str) -> str:
 
 
 def base_url(text: str) -> str:
-    return url(text).rstrip("/")
+    parts = urlsplit(url(text))
+    # A password with a slash in it would be taken for a path, and shown.
+    if "@" in parts.path or "#" in text:
+        raise ValueError("a URL without #, in which any / or # of a password is percent-encoded")
+    return text.rstrip("/")
+
+
+def server_url(text: str) -> str:
+    if "?" in text:
+        raise ValueError("the server's address alone, without ?")
+    return base_url(text)
 
 
 def traceparent(text: str) -> tuple[str, str]:

@@ -31,6 +31,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     idle_s: float
     subagent_window_s: float
     host: str
+    folder_hosts: dict[Path, str]
     retention_days: float | None
     debug: bool
 
