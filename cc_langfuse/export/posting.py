@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
@@ -16,6 +17,7 @@ SMALLEST_REQUEST_BYTES = 16_000
 # Langfuse Cloud takes 5 MB.
 LARGEST_SPAN_BYTES = 4_500_000
 SHORTEST_CUT = 100
+MOST_FAILURES_IN_A_ROW = 8
 
 
 class Receipt(Struct):
@@ -25,7 +27,7 @@ class Receipt(Struct):
     unsure: set[str] = set()
     # With the reason.
     refused: dict[str, str] = {}
-    # What ended the posting early.
+    # The last one, which may have ended the posting early.
     failure: Failure | None = None
 
 
@@ -34,22 +36,36 @@ class Poster:
         self._transport, self._stopping = transport, stopping
         self._request_bytes = REQUEST_BYTES
 
-    def post(self, spans: dict[str, bytes], *, check_first: bool, most_spans: int) -> Receipt:
-        """`most_spans` is for each request. With `check_first`, none is risked on a server that fails an empty one."""
-        receipt, ids, start = Receipt(), list(spans), 0
+    def post(self, spans: dict[str, bytes], *, check_first: bool, requests: int) -> Receipt:
+        """With `check_first`, no span is risked on a server that fails an empty request.
+
+        Asked for several `requests`, it carries on past those whose outcome is unknown.
+        """
+        receipt, in_a_row = Receipt(), 0
         try:
             if check_first:
                 self._transport.check_export()
-            while start < len(ids):
-                end, size = start + 1, len(spans[ids[start]])
-                limit = min(len(ids), start + most_spans)
-                while end < limit and (size := size + len(spans[ids[end]])) <= self._request_bytes:
-                    end += 1
-                self._post({id: spans[id] for id in ids[start:end]}, receipt)
-                start = end
+            for batch in self._batches(spans, math.ceil(len(spans) / requests)):
+                try:
+                    self._post(batch, receipt)
+                    in_a_row = 0
+                except Unsure as failure:
+                    receipt.failure, in_a_row = failure, in_a_row + 1
+                    if in_a_row >= min(requests, MOST_FAILURES_IN_A_ROW) or failure.retry_after_s:
+                        break
         except Failure as failure:
             receipt.failure = failure
         return receipt
+
+    def _batches(self, spans: dict[str, bytes], most_spans: int) -> Iterator[dict[str, bytes]]:
+        batch: dict[str, bytes] = {}
+        size = 0
+        for id, span in spans.items():
+            if batch and (size + len(span) > self._request_bytes or len(batch) == most_spans):
+                yield batch
+                batch, size = {}, 0
+            batch[id], size = span, size + len(span)
+        yield batch
 
     def _post(self, spans: dict[str, bytes], receipt: Receipt, suspect: bool = False) -> None:
         if self._stopping():

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import msgspec
-
 from cc_langfuse.model import Observation, Session
-from cc_langfuse.redaction import Redactor, cut, cut_json
+from cc_langfuse.redaction import Redactor, cut, cut_json, mask_observation
 from cc_langfuse.settings import Settings
 
 # Metadata whose strings are ids or fixed words. Any other string may be conversation text.
@@ -50,15 +48,6 @@ class Screen:
         for key, value in seen.metadata.items():
             if key not in NOT_TEXT and isinstance(value, str):
                 seen.metadata[key] = cut(value, limit)
-
-
-def mask_observation(seen: Observation, redactor: Redactor) -> None:
-    """In place."""
-    mask, mask_json = redactor.mask, redactor.mask_json
-    seen.input = mask_json(seen.input) if seen.kind == "tool" and seen.input else mask(seen.input)
-    seen.output, seen.thinking, seen.status = mask(seen.output), mask(seen.thinking), mask(seen.status)
-    seen.name, seen.tool, seen.subject = mask(seen.name), mask(seen.tool), mask(seen.subject)
-    seen.metadata = msgspec.json.decode(mask_json(msgspec.json.encode(seen.metadata).decode()))
 
 
 def _is_bare(key: str, value: Any) -> bool:

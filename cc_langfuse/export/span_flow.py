@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 from collections.abc import Callable, Iterator
 from typing import Literal, get_args
 
@@ -23,10 +22,10 @@ from cc_langfuse.store.records import observations_by_id
 
 # Characters of stored text that are claimed at once. A flight can take several requests, but only two transactions.
 FLIGHT_SIZE = 1_500_000
-# Spans whose requests failed this often may have one among them that the server cannot take. They are spread over
-# this many requests, so that each further failure holds back fewer of them, and in the end that one alone.
+# Spans whose requests failed this often may have one among them that the server cannot take. With each further
+# failure they are spread over this many times more requests, until that one is alone in its request.
 SUSPECT_AFTER_FAILURES = 2
-SUSPECT_REQUESTS = 16
+SPREAD = 4
 
 # Each has one flight at a time, so live turns never wait behind history, and nothing waits behind suspects.
 Queue = Literal["live", "history", "suspects"]
@@ -158,22 +157,23 @@ class SpanFlow:
         backlog.refresh_parcels()
         self._run.count(already_held=sum(load.already_held for load in won))
         spans = {id: span for load in won for id, span in load.spans.items()}
-        return _Flight(parcels, new_traces, self._post(queue, spans)) if spans else None
+        failures = max(load.failures for load in loads)
+        return _Flight(parcels, new_traces, self._post(queue, spans, failures)) if spans else None
 
     def _take(self, load: _Load) -> bool:
         if isinstance(load.source, Parcel):
             return self._outbox.take(load.source)
         return self._outbox.advance(load.place.turn_id, load.source.cursor, load.through)
 
-    def _post(self, queue: Queue, spans: dict[str, bytes]) -> Errand[Receipt]:
+    def _post(self, queue: Queue, spans: dict[str, bytes], failures: int) -> Errand[Receipt]:
         backoff = self._backoff_of(queue)
         # In an outage, each try would leave one more batch to wait out the read-back delay.
         check_first = backoff.failures > 1 and isinstance(backoff.failure, Unsure)
-        most_spans = math.ceil(len(spans) / SUSPECT_REQUESTS) if queue == "suspects" else len(spans)
+        requests = min(len(spans), SPREAD ** max(0, failures + 1 - SUSPECT_AFTER_FAILURES))
 
         def post() -> Receipt:
             flush_to_disk(self._run.settings.store_path)
-            return self._poster.post(spans, check_first=check_first, most_spans=most_spans)
+            return self._poster.post(spans, check_first=check_first, requests=requests)
 
         return Errand(post, self._run.wake)
 

@@ -16,6 +16,7 @@ from cc_langfuse.export.rules import rules_for
 from cc_langfuse.model import Scope
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
+from cc_langfuse.store.outbox import one_moment
 from cc_langfuse.store.outbox_destinations import Destination
 from cc_langfuse.store.outbox_queries import incomplete_sessions, last_sent, spans_by_id, turn_counts
 from cc_langfuse.store.records import turns_of
@@ -69,7 +70,13 @@ def delivery_status(
     backlog = _backlog(store, settings, destination)
     if backlog is None:
         return DeliveryStatus()
-    backlog.look_at(incomplete_sessions(store, backlog.destination.n))
+    with one_moment(store):
+        incomplete = incomplete_sessions(store, backlog.destination.n)
+        backlog.look_at(incomplete)
+        roots = {place.root_id for place in backlog.unfinished()}
+        counts = turn_counts(
+            store, backlog.destination.n, turn_counts_of, incomplete=incomplete, unfinished_roots=roots
+        )
     destination, (error, error_ms) = backlog.destination, last_error(store)
     return DeliveryStatus(
         host=destination.host,
@@ -86,9 +93,7 @@ def delivery_status(
             for place, parcel in backlog.set_aside
             for span in spans_by_id(store, parcel.span_ids)
         ],
-        turn_counts=turn_counts(
-            store, destination.n, {place.root_id for place in backlog.unfinished()}, turn_counts_of
-        ),
+        turn_counts=counts,
     )
 
 

@@ -65,7 +65,7 @@ def set_up(
                 dialogue.say(line)
         history = dialogue.ask(f"History to send: one of these, or a date [{USUAL_HISTORY}]") or USUAL_HISTORY
     keys = {"public_key": public_key, "secret_key": secret_key, "base_url": base_url}
-    changes = {"trace": "true", **keys, "since_ms": _since_setting(history)}
+    changes = {"trace": "true", **keys, "since_ms": _since_setting(history, settings)}
     update_settings_file(settings.settings_file, changes)
     dialogue.say(f"Saved in {settings.settings_file}, which only you can read.")
     for field, text in changes.items():
@@ -109,9 +109,10 @@ def _since_ms(history: str) -> int:
         raise UserError(f"The history to send must be none, or {expected}. Nothing was saved.") from None
 
 
-def _since_setting(history: str) -> str:
+def _since_setting(history: str, settings: Settings) -> str:
     """A fixed time, since an age would mean something else at every start."""
-    if history == USUAL_HISTORY:
+    # An earlier, shorter choice may already have fixed the destination's window.
+    if history == USUAL_HISTORY and settings.since_ms is None:
         return ""
     since_ms = _since_ms(history)
     return datetime.fromtimestamp(since_ms / 1000, UTC).isoformat(timespec="milliseconds") if since_ms else "all"

@@ -99,6 +99,22 @@ def writing(store: Store, in_a_hurry: Callable[[], bool] = bool) -> Iterator[Non
         yield
 
 
+@contextmanager
+def one_moment(store: Store) -> Iterator[None]:
+    """The reads inside it see the same state of the store, whatever is committed meanwhile."""
+    store.db.execute("SAVEPOINT reading")
+    try:
+        yield
+    finally:
+        if store.db.in_transaction:
+            store.db.execute("RELEASE reading")
+
+
+def shrink_cache(store: Store) -> None:
+    """For a connection that reads most pages only once."""
+    store.db.execute("PRAGMA cache_size = -1000")
+
+
 def flush_to_disk(store_path: Path) -> None:
     """Makes what was committed survive a power cut. Any thread may call it, and it holds up no writer."""
     # Without a log, all is in the main file. Some network file systems cannot sync, which must not stop delivery.

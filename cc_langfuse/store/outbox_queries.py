@@ -172,13 +172,22 @@ def last_sent(store: Store, destination: int, turn_ids: Iterable[str]) -> dict[s
 
 
 def turn_counts(
-    store: Store, destination: int, unfinished_roots: Iterable[str], session_ids: Iterable[str] | None
+    store: Store,
+    destination: int,
+    session_ids: Iterable[str] | None,
+    *,
+    incomplete: Iterable[str],
+    unfinished_roots: Iterable[str],
 ) -> dict[str, int]:
-    """By session (None: all): the closed turns of the main thread that were sent whole, less those named."""
+    """By session (None: all): the closed turns of the main thread that were sent whole, less `unfinished_roots`.
+
+    Only the turns of the `incomplete` sessions are looked into.
+    """
     chosen = "?3 IS NULL" if session_ids is None else "t.session_id IN (SELECT value FROM json_each(?3))"
     query = f"""
-        SELECT t.session_id, count(*) FROM turns t CROSS JOIN cursors c ON c.destination = ?1 AND c.turn_id = t.id
-        WHERE {chosen} AND t.agent_id = '' AND t.closed AND t.id NOT {_IN_LIST}
-        AND NOT EXISTS (SELECT 1 {_UNSENT}) GROUP BY t.session_id"""
+        SELECT t.session_id, count(*) FROM turns t WHERE {chosen} AND t.agent_id = '' AND t.closed
+        AND (t.session_id NOT IN (SELECT value FROM json_each(?4)) OR t.id NOT {_IN_LIST} AND EXISTS (
+            SELECT 1 FROM cursors c WHERE c.destination = ?1 AND c.turn_id = t.id AND NOT EXISTS (SELECT 1 {_UNSENT})))
+        GROUP BY t.session_id"""
     ids = None if session_ids is None else as_json(session_ids)
-    return dict(store.db.execute(query, (destination, as_json(unfinished_roots), ids)))
+    return dict(store.db.execute(query, (destination, as_json(unfinished_roots), ids, as_json(incomplete))))

@@ -234,12 +234,19 @@ def test_a_span_that_always_draws_a_500_holds_up_no_other(rig, poisoned, collect
     holds_once(rig.langfuse, 46)
 
 
+def test_many_such_spans_do_not_hide_the_good_ones_between_them(rig, poisoned):
+    rig.langfuse.chokes_on = lambda span: span.kind == "tool"
+    rig.watch(CC_LANGFUSE_READBACK_DELAY_S="0.05")
+    wait_until(lambda: len(rig.langfuse.spans) == 23, "all but the tool calls")
+    holds_once(rig.langfuse, 23)
+
+
 def test_the_search_for_such_a_span_carries_on_in_the_next_run(rig, poisoned):
-    for _ in range(6):
+    for _ in range(4):
         # Each run gives up before a failed request is due again.
         assert rig.drain("--timeout", "0.1", check=False, CC_LANGFUSE_READBACK_DELAY_S="0.3").returncode
         time.sleep(0.3)
-    assert len(rig.langfuse.spans) >= 40
+    assert len(rig.langfuse.spans) >= 32
     holds_once(rig.langfuse, len(rig.langfuse.spans))
 
 
