@@ -37,6 +37,9 @@ def _turns_off(file: Path) -> bool:
         return False
     try:
         return not switch(str(json.loads(text)["env"]["TRACE_TO_LANGFUSE"]).strip())
-    except (ValueError, LookupError, TypeError):
+    except (LookupError, TypeError):
+        # As a misplaced key it counts, but not inside a hook's command or a permission rule.
+        return b'"TRACE_TO_LANGFUSE"' in text
+    except ValueError:
         # A file that names the switch in a way we cannot follow is not consent.
         return b"TRACE_TO_LANGFUSE" in text

@@ -121,6 +121,7 @@ def preview(
     from cc_langfuse.export import otlp
     from cc_langfuse.export.preview import traces_to_send, tree_lines
     from cc_langfuse.model import Scope
+    from cc_langfuse.store.records import sessions_changed
 
     transcript = transcript.expanduser()
     if not transcript.is_file():
@@ -130,6 +131,8 @@ def preview(
         settings = replace(settings_for(context), state_dir=Path(folder))
         with open_store(settings) as store:
             catch_up(store, settings, scope)
+            if not sessions_changed(store):
+                raise UserError(f"No session was found in {transcript}. Name a transcript of Claude Code.")
             traces = traces_to_send(store, settings, scope)
             if as_json:
                 spans = [span for trace in traces for span in trace]

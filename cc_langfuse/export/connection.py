@@ -18,7 +18,6 @@ OLDEST_LANGFUSE = (3, 98, 2)
 class Connection(Struct, frozen=True):
     host: str
     # These are empty for a collector, and where the server does not say.
-    project_id: str = ""
     project: str = ""
     version: str = ""
 
@@ -36,4 +35,4 @@ def check_connection(settings: Settings) -> Connection:
     numbers = tuple(int(part) for part in version.partition("-")[0].split(".") if part.isdecimal())
     if len(numbers) == 3 and numbers < OLDEST_LANGFUSE:
         raise UserError(f"{transport.route.host} runs Langfuse {version}; 3.98.2 or later is needed. Upgrade it.")
-    return Connection(transport.route.host, project.id if project else "", project.name if project else "", version)
+    return Connection(transport.route.host, project.name if project else "", version)

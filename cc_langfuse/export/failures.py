@@ -33,6 +33,10 @@ class NotServed(Misconfigured):
     """The route is not there, or is closed to us."""
 
 
+class Forbidden(NotServed):
+    """A firewall also answers so to a request whose content it dislikes."""
+
+
 class TooLarge(Misconfigured):
     pass
 

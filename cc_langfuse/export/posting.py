@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from cc_langfuse.export import otlp
-from cc_langfuse.export.failures import Failure, Invalid, TooLarge, Unsure
+from cc_langfuse.export.failures import Failure, Forbidden, Invalid, TooLarge, Unsure
 from cc_langfuse.export.transport import Transport
 
 # Before compression.
@@ -78,12 +78,16 @@ class Poster:
         except Unsure:
             receipt.unsure.update(spans)
             raise
-        except (Invalid, TooLarge) as refusal:
+        except (Forbidden, Invalid, TooLarge) as refusal:
             if not suspect:
                 # If an empty request is refused as well, the spans are not to blame.
                 self._transport.check_export()
             if len(spans) == 1:
-                self._post_alone(spans, receipt, refusal)
+                if suspect:
+                    self._post_alone(spans, receipt, refusal)
+                else:
+                    # The server may have recovered just before the empty request.
+                    self._post(spans, receipt, suspect=True)
                 return
             if isinstance(refusal, TooLarge):
                 self._request_bytes = max(SMALLEST_REQUEST_BYTES, min(self._request_bytes, size // 2))

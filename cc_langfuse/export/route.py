@@ -45,6 +45,6 @@ def require_route(settings: Settings) -> Route:
 def destination_of(store: Store, route: Route, since_ms: int | None) -> Destination:
     """The destination on record, or a stand-in to which nothing has been sent."""
     now = now_ms()
-    # An earlier `since_ms` widens the window for one run only; see `Rules`.
+    # An earlier `since_ms` widens the window only while it is set; see `Rules`.
     window_ms = min(now, max(now - DAY_MS, since_ms or 0))
     return find_destination(store, route.digest) or Destination(0, route.host, "", first_window(store, window_ms))

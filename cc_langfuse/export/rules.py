@@ -44,11 +44,11 @@ class Rules(Struct, frozen=True):
             return "out_of_scope"
         if named or self.whole_folders:
             return "send"
-        wanted = self.since_ms is not None and session.changed_ms >= self.since_ms
+        recent = session.changed_ms >= (window_ms if self.since_ms is None else self.since_ms)
         if session.opted_out:
             # To lift an opt-out must not upload all that was done under it.
-            return "send" if wanted and self.since_flag else "too_old"
-        return "send" if wanted or begun or session.changed_ms >= window_ms else "too_old"
+            return "send" if recent and self.since_flag else "too_old"
+        return "send" if recent or begun else "too_old"
 
     def admits(self, session: Session) -> bool:
         """By the include and exclude patterns alone."""

@@ -140,7 +140,8 @@ class Sender:
                 return str(backoff.failure)
         if stalled_s <= (max(timeout_s, PATIENCE_S) if courier.busy else timeout_s):
             return None
-        cause = failing[0].failure if failing else f"{self._api.transport.route.host} has not confirmed all spans."
+        silence = "has not confirmed all spans" if courier.connected else "did not answer"
+        cause = failing[0].failure if failing else f"{self._api.transport.route.host} {silence}."
         return f"{cause} Gave up after {timeout_s:g} s (--timeout)."
 
 

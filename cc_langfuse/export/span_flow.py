@@ -22,9 +22,7 @@ from cc_langfuse.store.records import observations_by_id
 
 # Characters of stored text that are claimed at once. A flight can take several requests, but only two transactions.
 FLIGHT_SIZE = 1_500_000
-# Spans whose requests failed this often may have one among them that the server cannot take. With each further
-# failure they are spread over this many times more requests, until that one is alone in its request.
-SUSPECT_AFTER_FAILURES = 2
+# With each failure, suspects are spread over this many times more requests, until the one at fault is alone.
 SPREAD = 4
 
 # Each has one flight at a time, so live turns never wait behind history, and nothing waits behind suspects.
@@ -100,7 +98,7 @@ class SpanFlow:
     def _candidates(self, queue: Queue) -> Iterator[tuple[Place, Unsent | Parcel]]:
         backlog = self._backlog
         for place, parcel in backlog.parcels:
-            home = "suspects" if parcel.failures >= SUSPECT_AFTER_FAILURES else "history"
+            home = "suspects" if parcel.suspect else "history"
             if home == queue and (parcel.state == "queued" or parcel.n in self._retries):
                 yield place, parcel
         if queue != "suspects":
@@ -169,7 +167,7 @@ class SpanFlow:
         backoff = self._backoff_of(queue)
         # In an outage, each try would leave one more batch to wait out the read-back delay.
         check_first = backoff.failures > 1 and isinstance(backoff.failure, Unsure)
-        requests = min(len(spans), SPREAD ** max(0, failures + 1 - SUSPECT_AFTER_FAILURES))
+        requests = min(len(spans), SPREAD ** max(0, failures - 1))
 
         def post() -> Receipt:
             flush_to_disk(self._run.settings.store_path)

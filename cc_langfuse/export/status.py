@@ -36,7 +36,6 @@ class SetAside(Struct, frozen=True):
 class DeliveryStatus(Struct, frozen=True):
     # Empty when nothing is sent, or ever was.
     host: str = ""
-    project_id: str = ""
     # Spans that wait; of them, those in flight or with an unknown outcome.
     backlog: int = 0
     unconfirmed: int = 0
@@ -78,16 +77,16 @@ def delivery_status(
             store, backlog.destination.n, turn_counts_of, incomplete=incomplete, unfinished_roots=roots
         )
     destination, (error, error_ms) = backlog.destination, last_error(store)
+    stopped = (error_ms or 0) > destination.last_delivery_ms and bool(backlog.waiting or not destination.n)
     return DeliveryStatus(
         host=destination.host,
-        project_id=destination.project_id,
         backlog=backlog.waiting,
         unconfirmed=sum(len(parcel.span_ids) for _, parcel in backlog.parcels if parcel.state == "unsure"),
         older_sessions=len(backlog.too_old),
         last_delivery_ms=destination.last_delivery_ms or None,
         last_error=error,
         last_error_ms=error_ms,
-        failing=(error_ms or 0) > destination.last_delivery_ms and bool(backlog.waiting or not destination.n),
+        failing=stopped or any(parcel.suspect for _, parcel in backlog.parcels),
         set_aside=[
             SetAside(span.id, span.name, place.trace_id, place.session_id, parcel.at_ms, parcel.reason)
             for place, parcel in backlog.set_aside

@@ -17,6 +17,7 @@ from cc_langfuse.errors import UserError
 from cc_langfuse.export import otlp
 from cc_langfuse.export.failures import (
     Failure,
+    Forbidden,
     Invalid,
     KeysRefused,
     Misconfigured,
@@ -141,7 +142,9 @@ class Transport:
         if status == 403 and b"suspended" in answer.content:
             return KeysRefused(f"{said}: ingestion is suspended. Check the usage limit of the organization's plan.")
         if status == 403:
-            return NotServed(f"{said}: access is denied. Check {keys}; an organization's keys cannot send traces.")
+            return Forbidden(
+                f"{said}: access is denied. Check {keys} (an organization's keys cannot send traces), and any firewall."
+            )
         if status == 407:
             return Misconfigured("The proxy answered 407: it wants credentials. Put them in HTTP_PROXY's URL.")
         if status < 400:

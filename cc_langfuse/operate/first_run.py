@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from cc_langfuse.errors import UserError
 from cc_langfuse.export.backlog import Backlog
 from cc_langfuse.export.connection import check_connection
+from cc_langfuse.export.ledger import last_run
 from cc_langfuse.export.route import destination_of, require_route
 from cc_langfuse.export.rules import rules_for
 from cc_langfuse.insights.figures import plural
@@ -23,7 +24,6 @@ from cc_langfuse.settings import Settings
 from cc_langfuse.settings.parsers import moment
 from cc_langfuse.store.database import Store
 
-USUAL_HISTORY = "1d"
 HISTORIES = {"none": "from now on", "1d": "the last day", "7d": "the last week", "30d": "the last month", "all": "all"}
 
 
@@ -63,9 +63,11 @@ def set_up(
         with current_store(settings) as store:
             for line in _history_choices(store, chosen):
                 dialogue.say(line)
-        history = dialogue.ask(f"History to send: one of these, or a date [{USUAL_HISTORY}]") or USUAL_HISTORY
-    keys = {"public_key": public_key, "secret_key": secret_key, "base_url": base_url}
-    changes = {"trace": "true", **keys, "since_ms": _since_setting(history, settings)}
+            usual = "1d" if settings.since_ms is None and last_run(store) is None else "as it is"
+        history = dialogue.ask(f"History to send: one of these, or a date [{usual}]")
+    changes = {"trace": "true", "public_key": public_key, "secret_key": secret_key, "base_url": base_url}
+    if history:
+        changes["since_ms"] = _since_setting(history)
     update_settings_file(settings.settings_file, changes)
     dialogue.say(f"Saved in {settings.settings_file}, which only you can read.")
     for field, text in changes.items():
@@ -109,10 +111,7 @@ def _since_ms(history: str) -> int:
         raise UserError(f"The history to send must be none, or {expected}. Nothing was saved.") from None
 
 
-def _since_setting(history: str, settings: Settings) -> str:
+def _since_setting(history: str) -> str:
     """A fixed time, since an age would mean something else at every start."""
-    # An earlier, shorter choice may already have fixed the destination's window.
-    if history == USUAL_HISTORY and settings.since_ms is None:
-        return ""
     since_ms = _since_ms(history)
     return datetime.fromtimestamp(since_ms / 1000, UTC).isoformat(timespec="milliseconds") if since_ms else "all"

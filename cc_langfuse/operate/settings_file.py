@@ -22,7 +22,7 @@ def usual_name(variable: Variable) -> str:
 
 
 def update_settings_file(file: Path, changes: Mapping[str, str]) -> None:
-    """`changes` holds text by field of `Settings`. Empty text takes a setting back to its default."""
+    """`changes` holds text by field of `Settings`."""
     # Bytes, so that line ends are kept.
     text = file.read_bytes().decode("utf-8-sig") if file.exists() else ""
     newline = "\r\n" if "\r\n" in text else "\n"
@@ -37,7 +37,7 @@ def update_settings_file(file: Path, changes: Mapping[str, str]) -> None:
         lead = written[: written.index(binding.key)].rstrip("'")
         lines.append(f"{lead}{binding.key}={_quoted(changes[field_of[binding.key]])}{newline}")
     for field, value in changes.items():
-        if value and field not in placed:
+        if field not in placed:
             lines.append(f"{usual_name(VARIABLE_OF[field])}={_quoted(value)}{newline}")
     with replacing(file) as output:
         output.write("".join(lines).encode())

@@ -33,7 +33,7 @@ class Status(Struct, frozen=True):
     unconfirmed: int
     older_sessions: int
     last_delivery_ms: int | None
-    # Whether nothing has been delivered since the last error.
+    # Whether the last error still holds something up.
     failing: bool
     last_error: str
     last_error_ms: int | None

@@ -30,6 +30,11 @@ class Parcel(Struct, frozen=True, gc=False):
     span_ids: list[str]
     failures: int
 
+    @property
+    def suspect(self) -> bool:
+        """Whether the server may be unable to take one of its spans. One failure is ordinary."""
+        return self.failures > 1
+
 
 class Outbox:
     """Call the methods that write inside `writing`. Those that can lose a race to another process say so."""

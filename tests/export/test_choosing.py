@@ -82,6 +82,23 @@ def test_an_opt_out_outlives_the_projects_folder(rig):
     assert rig.export() == []
 
 
+@pytest.mark.parametrize(
+    ("settings", "sent"),
+    [
+        ('{"permissions": {"allow": ["Bash(TRACE_TO_LANGFUSE=true make)"]}}', 3),
+        ('{"TRACE_TO_LANGFUSE": "false"}', 0),
+        ('{"env": {"TRACE_TO_LANGFUSE": "false",}}', 0),
+    ],
+    ids=["in a command", "misplaced", "broken"],
+)
+def test_a_mere_mention_of_the_switch_is_no_opt_out(rig, settings, sent):
+    folder = rig.home / "shop" / ".claude"
+    folder.mkdir(parents=True)
+    (folder / "settings.local.json").write_text(settings)
+    rig.transcript(cwd=str(folder.parent)).turn()
+    assert len(rig.export()) == sent
+
+
 def test_an_opt_out_covers_a_worktree_that_was_deleted_before_it(rig):
     worktree = rig.home / "shop" / ".claude" / "worktrees" / "fix"
     worktree.mkdir(parents=True)
@@ -115,6 +132,18 @@ def test_a_running_daemon_heeds_a_new_opt_out(rig):
     rig.transcript(cwd="/work/blog").turn()
     wait_until(lambda: len(langfuse.named("Claude Code - Turn 1")) == 2, "the other project")
     assert len(langfuse.spans) == 6
+
+
+def test_a_running_daemon_sends_new_work_as_soon_as_an_opt_out_is_lifted(rig):
+    folder, langfuse = rig.home / "shop", rig.langfuse
+    opt_out(folder)
+    rig.transcript(cwd=str(folder)).turn("private")
+    rig.watch()
+    wait_until(lambda: rig.json("status")["session_count"], "the private session")
+    shutil.rmtree(folder / ".claude")
+    rig.transcript(cwd=str(folder)).turn("public")
+    wait_until(lambda: len(langfuse.spans) == 3, "the new session", timeout=10)
+    assert [span.input for span in langfuse.named("User Prompt")] == ["public"]
 
 
 def test_subagents_can_be_left_out(rig):

@@ -130,6 +130,11 @@ def test_preview_prints_a_masked_tree_without_keys(rig, session):
     assert "\x1b" not in tree
 
 
+def test_preview_refuses_a_file_that_is_no_transcript(rig):
+    (rig.home / "notes.txt").write_text("Some notes.\n")
+    assert rig.run("preview", rig.home / "notes.txt", check=False).returncode
+
+
 def test_preview_says_when_nothing_would_be_sent(rig, session):
     done = rig.run("preview", session.path, CC_LANGFUSE_EXCLUDE_PROJECTS="shop")
     assert (done.stdout, "rule it out" in done.stderr) == ("", True)

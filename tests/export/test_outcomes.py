@@ -208,6 +208,21 @@ def test_only_the_refused_span_is_set_aside(rig):
     holds_once(rig.langfuse, 9)
 
 
+def test_a_firewall_that_dislikes_one_span_holds_up_no_other(rig, session):
+    rig.langfuse.refusal_status = 403
+    rig.langfuse.refuses = lambda span: span.name == "User Prompt"
+    assert "set aside: 1" in rig.drain(check=False).stderr
+    holds_once(rig.langfuse, 2)
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_passing_refusal_sets_nothing_aside(rig, status):
+    rig.transcript().prompt("go")
+    rig.langfuse.script(Fault(status))
+    rig.run("--once")
+    holds_once(rig.langfuse, 1)
+
+
 @pytest.fixture
 def poisoned(rig):
     """43 spans, of which the server fails on one."""
@@ -227,7 +242,7 @@ def test_a_span_that_always_draws_a_500_holds_up_no_other(rig, poisoned, collect
     wait_until(lambda: len(rig.langfuse.spans) == 42, "the others")
     poisoned.turn()
     wait_until(lambda: len(rig.langfuse.spans) == 45, "a later turn")
-    assert rig.json("status")["backlog"] == 1
+    wait_until(lambda: (status := rig.json("status"))["backlog"] == 1 and status["failing"], "status to say so")
     rig.langfuse.chokes_on = lambda span: False
     wait_until(lambda: len(rig.langfuse.spans) == 46, "the last span")
     assert daemon.poll() is None

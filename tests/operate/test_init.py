@@ -39,6 +39,20 @@ def test_after_init_the_history_that_was_counted_is_sent(rig, langfuse, history,
     assert sorted(int(span.input) for span in langfuse.named("User Prompt")) == sent
 
 
+def test_the_answer_holds_after_an_attempt_that_failed(rig):
+    rig.transcript().turn()
+    langfuse = rig.langfuse
+    assert rig.drain(check=False, LANGFUSE_SECRET_KEY="sk-lf-wrong").returncode
+    rig.run("init", input=answers(langfuse, "none"))
+    assert rig.export() == []
+
+
+def test_an_empty_answer_keeps_the_history_chosen_before(rig, langfuse):
+    rig.run("init", "--env-file", "env", input=answers(langfuse, "all"))
+    assert "date [as it is]" in rig.run("init", "--env-file", "env", input=answers(langfuse)).stdout
+    assert read_settings_file(rig.home / "env")["CC_LANGFUSE_SINCE"] == "all"
+
+
 def test_other_lines_of_the_file_are_kept_and_it_becomes_private(rig, langfuse):
     file = rig.home / "my.env"
     file.write_bytes("\ufeff# 注释\r\n\r\nexport CC_LANGFUSE_SECRET_KEY='old'\r\nCC_LANGFUSE_TAGS=a,b # mine".encode())

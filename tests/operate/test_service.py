@@ -105,6 +105,8 @@ def test_the_settings_file_stays_the_place_for_its_settings(rig, unit):
 
 def test_a_service_that_could_not_work_is_not_installed(rig, unit):
     assert "LANGFUSE_SECRET_KEY" in rig.run("service", "install", check=False, TRACE_TO_LANGFUSE="true").stderr
+    collector = {"TRACE_TO_LANGFUSE": "true", "CC_LANGFUSE_OTLP_ENDPOINT": "https://127.0.0.1:9"}
+    assert "PEM" in rig.run("service", "install", check=False, CC_LANGFUSE_CA_BUNDLE="absent.pem", **collector).stderr
     (rig.home / "my.env").write_text("LANGFUSE_SECRET_KEY=sk-lf-one\n")
     done = rig.run("service", "install", "--env-file", "my.env", check=False, LANGFUSE_SECRET_KEY="sk-lf-two")
     assert "differs" in done.stderr

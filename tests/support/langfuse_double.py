@@ -92,6 +92,7 @@ class LangfuseDouble:
         # A batch that holds a span which `refuses` is true of gets a 400; one that `loses` is true of, a 200 only.
         # With `chokes_on` it gets a 500, and is not stored.
         self.refuses = self.loses = self.chokes_on = lambda span: False
+        self.refusal_status = 400
         self._scores, self._scripts, self._connections = {}, {}, set()
         self._tls, self._port = tls, 0
         self._lock, self._closed = threading.Lock(), threading.Event()
@@ -186,7 +187,7 @@ class LangfuseDouble:
         except (ParseError, ValueError) as error:
             return 400, {"message": str(error)}
         if any(map(self.refuses, spans)):
-            return 400, {"message": "Invalid span"}
+            return self.refusal_status, {"message": "Invalid span"}
         if any(map(self.chokes_on, spans)):
             return 500, {"message": "Internal error"}
         kept = [span for span in spans if not self.loses(span)]
