@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -16,11 +17,13 @@ from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 from cc_langfuse.transcripts.decoder import Decoder
 from cc_langfuse.transcripts.layout import stamp_of
+from cc_langfuse.transcripts.parts import Parts
 from cc_langfuse.transcripts.processes import Processes
 from cc_langfuse.turns.closing import Mode
 
 log = logging.getLogger(__name__)
-OPT_OUT_CACHED_S = 5.0
+# File times come from a coarser clock than ours.
+FILE_CLOCK_LAG_NS = 20_000_000
 # A large one-off import logs the rest only when debugging.
 LISTED_DISCOVERIES = 100
 
@@ -54,6 +57,7 @@ class Context:
         self.redactor = Redactor(settings.redact, settings.redact_patterns)
         self.decoder = Decoder(self.redactor)
         self.processes = Processes()
+        self.parts = Parts(lambda path: any(map(Path(path).is_relative_to, scope.folders)))
         self.tally = Tally()
         self.labels = Labels(
             settings.user_id, settings.environment, settings.release, settings.task_id, settings.tags, settings.metadata
@@ -63,7 +67,7 @@ class Context:
         # By the monotonic clock, which neither jumps nor counts the time that a laptop sleeps.
         self._grew_at: dict[str, float] = {}
         self._discovered = 0
-        self._opt_outs: dict[str, tuple[float, bool]] = {}
+        self._opt_outs: dict[str, tuple[int, bool]] = {}
 
     def reload_prices(self) -> bool:
         """Whether the user's table changed."""
@@ -97,8 +101,9 @@ class Context:
     def forget_file(self, path: str) -> None:
         self._grew_at.pop(path, None)
 
-    def opts_out(self, cwd: str) -> bool:
-        now, cached = time.monotonic(), self._opt_outs.get(cwd)
-        if cached is None or now > cached[0]:
-            cached = self._opt_outs[cwd] = (now + OPT_OUT_CACHED_S, opts_out(cwd))
+    def opts_out(self, cwd: str, written_ns: int) -> bool:
+        """An earlier answer serves only for rows that were written before it."""
+        cached = self._opt_outs.get(cwd)
+        if cached is None or written_ns + FILE_CLOCK_LAG_NS >= cached[0]:
+            cached = self._opt_outs[cwd] = (time.time_ns(), opts_out(cwd))
         return cached[1]

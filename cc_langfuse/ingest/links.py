@@ -61,7 +61,7 @@ def _describe(visit: Visit, file: OpenFile, waiting: Unlinked) -> Agent:
         waiting.tool_use_id or meta.tool_use_id or "",
         file.location.run_id if own_file else "",
         meta.name or "",
-        visit.context.redactor.mask(meta.agent_type or waiting.agent_type)[:TYPE_CHARS],
+        visit.context.redactor.mask(meta.agent_type or waiting.helper_type)[:TYPE_CHARS],
     )
 
 

@@ -21,6 +21,7 @@ from cc_langfuse.settings import Settings
 from cc_langfuse.store import files
 from cc_langfuse.store.costs import reprice
 from cc_langfuse.store.database import Store, StoreError
+from cc_langfuse.store.hosts import assign_hosts
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.layout import Stamp
 from cc_langfuse.turns.closing import BRIEF_S, Mode
@@ -67,6 +68,7 @@ class Reader:
             session_id: 0.0 for _, session_id, *_, unsettled in known if unsettled and session_id in self.sessions
         }
         reprice(store, self.context.prices)
+        assign_hosts(store, settings.folder_hosts)
 
     def scan(self) -> None:
         """Queues all that has changed since it was read."""
@@ -164,8 +166,11 @@ class Reader:
 
     def _session_of(self, path: str) -> str:
         if path not in self._sessions:
+            origin, patient = self.context.parts.origin(path), self.context.mode != "finalize"
+            if patient and not origin:
+                return ""
             try:
-                found = identify(self.context.decoder, path, wait_for_reply=self.context.mode != "finalize")
+                found = identify(self.context.decoder, origin or path, wait_for_reply=patient)
             except OSError as error:
                 self._failed_to_read(path, error)
                 return ""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_right
 
+from msgspec.structs import replace
+
 from cc_langfuse.ingest.links import link_agents
 from cc_langfuse.ingest.visit import OpenFile, Visit
 from cc_langfuse.model import NEVER, Activity
@@ -11,7 +13,7 @@ from cc_langfuse.store import files, history, writing
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.processes import ProcessState
 from cc_langfuse.turns import calls, closing
-from cc_langfuse.turns.bills import unlogged_calls
+from cc_langfuse.turns.bills import calls_covered, unlogged_calls
 from cc_langfuse.turns.closing import BRIEF_S, Circumstances
 from cc_langfuse.turns.state import FileState, Thread
 from cc_langfuse.turns.thread import ThreadAssembler
@@ -23,6 +25,8 @@ SEEMS_IDLE_S = 600
 class Settling:
     def __init__(self, visit: Visit) -> None:
         self._visit, self._context = visit, visit.context
+        # An agent of the session before `/clear` went on in this one's folder, and on its bill.
+        self._hosts_foreign_agent = False
         self._read_the_rest()
         self._files = _without_superseded(list(visit.files.values()))
         mains = [file for file in self._files if file.is_main]
@@ -66,7 +70,9 @@ class Settling:
             known = files.stamps_of(visit.store, visit.session_id)
             known |= {path: (file.record.size, file.record.mtime_ns) for path, file in visit.files.items()}
             for path, stamp in layout.files_below(base):
-                if known.get(path) != stamp:
+                if path not in known and visit.is_foreign(path):
+                    self._hosts_foreign_agent = True
+                elif known.get(path) != stamp:
                     visit.read_to_end(path)
 
     def _process_state(self) -> ProcessState:
@@ -76,6 +82,10 @@ class Settling:
             return "gone"
         if visit.run and visit.run.end_ms >= max(1, visit.session.end_ms):
             return "gone"
+        return self._observed_process()
+
+    def _observed_process(self) -> ProcessState:
+        visit, main = self._visit, self._main
         base = next((file.location.base for file in (main, *self._files) if file and file.location.base), "")
         state = self._context.processes.state(layout.config_folder(base), visit.session_id)
         if state == "unknown":
@@ -90,7 +100,7 @@ class Settling:
                 if thread.closed:
                     continue
                 ended = history.launch_ended(visit.store, thread.turn.id) if thread.agent_id and thread.turn else None
-                if closing.turn_is_over(thread, now, launch_ended=ended):
+                if closing.turn_is_over(thread, self._seen_by(thread, now, ended), launch_ended=ended):
                     ThreadAssembler(thread, state, visit, visit.changes).close()
                     closed_any = True
                 elif closing.call_is_over(thread, now):
@@ -98,6 +108,13 @@ class Settling:
             state.embedded = {key: thread for key, thread in state.embedded.items() if not _is_done(thread, now)}
         visit.flush()
         return closed_any
+
+    def _seen_by(self, thread: Thread, now: Circumstances, launch_ended: bool | None) -> Circumstances:
+        """`/clear` ends a session as an exit does, but its background agents work on."""
+        at_work = thread.agent_id and launch_ended is None and not thread.looks_finished
+        if at_work and now.process == "gone" and now.mode == "watch":
+            return replace(now, process=self._observed_process())
+        return now
 
     def _place_side_calls(self, file: OpenFile) -> None:
         """Each goes into the main turn of its time, once the main thread has been read that far."""
@@ -122,16 +139,18 @@ class Settling:
             return
         logged = history.calls_after(visit.store, visit.session_id, state.billed_ms)
         ends = [end_ms for end_ms, _, _ in logged]
-        missing = history.launches_without_agent(visit.store, visit.session_id, state.billed_ms)
+        missing = sorted(history.launches_without_agent(visit.store, visit.session_id, state.billed_ms))
         for bill in due:
             until_ms = bill.until_ms - 1 if bill.until_ms else NEVER
             first, last = bisect_right(ends, state.billed_ms), bisect_right(ends, until_ms)
+            between = [(model, usage) for _, model, usage in logged[first:last]]
+            count = calls_covered(bill, between, bisect_right(ends, bill.at_ms, first, max(first, last)) - first)
             # The file of such an agent may yet arrive, as in a synced folder, and would then count twice.
-            complete = not any(state.billed_ms < start_ms <= until_ms for start_ms in missing)
-            if bill.turn_id and complete:
-                for call in unlogged_calls(bill, [(model, usage) for _, model, usage in logged[first:last]]):
+            complete = bisect_right(missing, state.billed_ms) >= bisect_right(missing, until_ms)
+            if bill.turn_id and complete and not self._hosts_foreign_agent:
+                for call in unlogged_calls(bill, between[:count]):
                     visit.changes.touch(call)
-            state.billed_ms = max(state.billed_ms, bill.at_ms, *ends[last - 1 : last])
+            state.billed_ms = max(state.billed_ms, bill.at_ms, ends[first + count - 1] if count else 0)
         state.bills = state.bills[len(due) :]
         visit.flush()
 

@@ -15,6 +15,7 @@ from cc_langfuse.model import Session, Turn, stable_id
 from cc_langfuse.projects import project_name
 from cc_langfuse.store import files, history, records, writing
 from cc_langfuse.store.files import FileRecord
+from cc_langfuse.store.hosts import folder_host
 from cc_langfuse.store.runs import Run, run_at
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.layout import Location
@@ -92,6 +93,8 @@ class Visit:
         self.context.tally.problems.pop(path, None)
         if piece.chunk.restarted:
             self._start_over(file)
+        elif piece.length and not start.offset and file.location.role == "agent":
+            self._go_on_from_earlier_part(file)
         self._advance(file, piece)
         if piece.decoded.from_stream and file.is_main:
             file.record.role = "stream"
@@ -102,6 +105,12 @@ class Visit:
     def read_to_end(self, path: str) -> None:
         while not self.read(path):
             pass
+
+    def is_foreign(self, path: str) -> bool:
+        """Whether a file in a session's folder belongs to another session than this."""
+        if record := files.get_file(self.store, path):
+            return record.session_id != self.session_id
+        return layout.locate(self.context.parts.origin(path)).session_id not in ("", self.session_id)
 
     def flush(self) -> None:
         """Writes what has been assembled, so that queries see it."""
@@ -153,6 +162,13 @@ class Visit:
         if self.changed or (self._stored and self.session != self._stored):
             writing.save_session(self.store, self.session)
 
+    def _go_on_from_earlier_part(self, file: OpenFile) -> None:
+        path = self.context.parts.before(file.record.path)
+        if path and not self.is_foreign(path):
+            self.read_to_end(path)
+            earlier = self.file(path).state
+            file.state, earlier.unlinked = _decode_state(_encode_state(earlier)), []
+
     def _start_over(self, file: OpenFile) -> None:
         """Ids come from the rows, so reading a file again adds only what is new in it."""
         log.info("%s was truncated or rewritten; reading it again", file.record.path)
@@ -202,7 +218,10 @@ class Visit:
             session.cwd, session.project = assembler.cwd, context.redactor.mask(project_name(assembler.cwd))[:100]
         if file.is_main:
             session.title, session.branch = assembler.title or session.title, state.branch
-        session.host, session.opted_out = session.host or context.settings.host, context.opts_out(session.cwd)
+        session.host = (
+            session.host or folder_host(file.record.path, context.settings.folder_hosts) or context.settings.host
+        )
+        session.opted_out = context.opts_out(session.cwd, piece.chunk.mtime_ns)
         if session.masking != context.redactor.fingerprint:
             session.masking = ""
         self.flush()
@@ -218,8 +237,14 @@ class Visit:
     def is_copy(self, observation_id: str, at_ms: int) -> bool:
         if history.session_holding(self.store, observation_id) not in (None, self.session_id):
             return True
+        agent_id = self._reading.location.agent_id if self._reading else ""
+        if layout.helper_type(agent_id):
+            return history.agent_holding(self.store, observation_id) not in (None, agent_id)
         reading_transcript = self._reading is not None and self._reading.record.role != "stream"
         return self._has_stream and reading_transcript and history.streamed_at(self.store, self.session_id, at_ms)
+
+    def call_in(self, turn_id: str, message_id: str) -> str | None:
+        return history.call_in(self.store, turn_id, message_id)
 
     def has_own_file(self, agent_id: str) -> bool:
         return self._reading is not None and layout.has_agent_file(self._reading.location.base, agent_id)

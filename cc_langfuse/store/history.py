@@ -17,7 +17,25 @@ def last_turn_number(store: Store, session_id: str, agent_id: str) -> int:
 
 
 def session_holding(store: Store, observation_id: str) -> str | None:
-    row = store.db.execute("SELECT session_id FROM observations WHERE id = ?", (observation_id,)).fetchone()
+    query = """
+        SELECT session_id FROM observations WHERE id = ?1
+        UNION ALL SELECT session_id FROM forgotten_ids WHERE id = ?1"""
+    row = store.db.execute(query, (observation_id,)).fetchone()
+    return None if row is None else str(row[0])
+
+
+def agent_holding(store: Store, observation_id: str) -> str | None:
+    """Empty for the main thread."""
+    query = "SELECT t.agent_id FROM observations o JOIN turns t ON t.id = o.turn_id WHERE o.id = ?"
+    row = store.db.execute(query, (observation_id,)).fetchone()
+    return None if row is None else str(row[0])
+
+
+def call_in(store: Store, turn_id: str, message_id: str) -> str | None:
+    query = """
+        SELECT id FROM observations JOIN payloads USING (n)
+        WHERE turn_id = ? AND kind = 'generation' AND json_extract(metadata, '$.message_id') = ? ORDER BY n"""
+    row = store.db.execute(query, (turn_id, message_id)).fetchone()
     return None if row is None else str(row[0])
 
 

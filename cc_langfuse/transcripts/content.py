@@ -39,6 +39,10 @@ def _block_text(block: Block) -> str:
     return f"[{block.type} {detail}]" if (detail := media_type or block.tool_name) else f"[{block.type}]"
 
 
+def tagged(text: str, name: str) -> str:
+    return text.partition(f"<{name}>")[2].partition(f"</{name}>")[0].strip()
+
+
 def safe_text(text: str, redactor: Redactor) -> str:
     # Cutting first could leave half a secret that no longer looks like one.
     text = redactor.mask(_without_images(text))

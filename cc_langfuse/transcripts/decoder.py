@@ -9,20 +9,21 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from cc_langfuse.model import stable_id
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.transcripts import rows
 from cc_langfuse.transcripts.content import plain_text, safe_text, tool_use
 from cc_langfuse.transcripts.lines import decode_lines
 from cc_langfuse.transcripts.rows import Row
 from cc_langfuse.transcripts.usage import call_usage, other_calls, total_usage
-from cc_langfuse.transcripts.user_rows import queued_prompt, user_rows
+from cc_langfuse.transcripts.user_rows import command_output, queue_change, queued_prompt, user_rows
 from cc_langfuse.transcripts.wire import ApiUsage, Line, Message
 
 # Known, and of no use to us.
 IGNORED_TYPES = frozenset(
     """agent-name agent-color agent-setting api-request-blob api-request-route api-request-shape atis-latch
     bridge-session declined-call file-history-delta file-history-snapshot frame-link last-prompt mode permission-mode
-    pr-link queue-operation relocated tag tools-used worktree-state
+    pr-link relocated tag tools-used worktree-state
     stream_event rate_limit_event tool_progress tool_use_summary""".split()  # noqa: SIM905
 )
 # 2001 to 2200: a time outside is damage, and would not fit OTLP.
@@ -63,6 +64,7 @@ class Decoder:
             "progress": self._progress,
             "api-request": lambda line, _, at: [rows.Request(line.id or "", at, line.querySource or "")],
             "call-started": lambda line, _, at: [rows.ToolBegan("", at, line.toolUseId or "")],
+            "queue-operation": lambda line, _, at: [queue_change(line, at, redactor)],
             "fork-context-ref": lambda *_: [rows.ForkedAgent("", 0)],
             "summary": lambda line, *_: self._title(line.summary, 1),
             "ai-title": lambda line, *_: self._title(line.aiTitle, 2),
@@ -155,13 +157,17 @@ class Decoder:
         message = self._text(text).removeprefix("API Error: ")
         status = line.apiErrorStatus or (int(message[:3]) if message[:3].isdecimal() else None)
         kind = self._name(line.error) if isinstance(line.error, str) else ""
-        return [rows.ApiError(uuid, at_ms, _with_status(message, status), True, status, kind)]
+        # Where a broken stream got as far as a tool call, that call is run and the turn goes on.
+        goes_on = line.streamCutCause and isinstance(line.message, Message) and line.message.stop_reason == "tool_use"
+        return [rows.ApiError(uuid, at_ms, _with_status(message, status), not goes_on, status, kind)]
 
     def _system(self, line: Line, uuid: str, at_ms: int) -> list[Row]:
         if line.subtype == "turn_duration":
             return [rows.TurnEnded(uuid, at_ms)]
         if line.subtype == "stop_hook_summary":
             return [rows.StopHooksRan(uuid, at_ms, bool(line.hookErrors))]
+        if line.subtype == "local_command":
+            return command_output(line, uuid, at_ms, self._redactor)
         if line.subtype == "compact_boundary":
             about = line.compactMetadata
             if about is None:
@@ -239,7 +245,11 @@ def _embed(said: list[Row], agent_id: str | None, tool_use_id: str | None, paren
 
 
 def _uuid(line: Line) -> str:
-    return (line.forkedFrom and line.forkedFrom.messageUuid) or line.uuid or f"{line.sessionId} {line.timestamp}"
+    if uuid := (line.forkedFrom and line.forkedFrom.messageUuid) or line.uuid:
+        return uuid
+    # Several rows can share a time, or have none.
+    said = stable_id(msgspec.json.encode(line.message).decode(errors="replace")) if line.message else ""
+    return f"{line.sessionId} {line.timestamp} {said}"
 
 
 def _time(line: Line) -> int:

@@ -18,6 +18,7 @@ SKIPPED_FOLDERS = frozenset(("tool-results", "memory", "node_modules", ".git"))
 
 _SUBAGENTS = f"{os.sep}subagents{os.sep}"
 _is_uuid = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").fullmatch
+_is_helper = re.compile(r"a(compact|side_question|prompt_suggestion)-").match
 _first_time = re.compile(rb'"timestamp": ?"([^"]{10,40})"').search
 
 Stamp = tuple[int, int]
@@ -55,6 +56,12 @@ def locate(path: str) -> Location:
         return Location("side", session_id, "", "", base)
     run_id = below.split(os.sep)[1] if below.startswith(f"workflows{os.sep}") else ""
     return Location("agent", session_id, stem.removeprefix("agent-"), run_id, base)
+
+
+def helper_type(agent_id: str) -> str:
+    """For an agent that Claude Code runs for itself, on a copy of another thread's rows. Empty for any other."""
+    found = _is_helper(agent_id)
+    return found[1] if found else ""
 
 
 def walk(folder: str, errors: list[OSError], _links: set[str] | None = None) -> Iterator[tuple[str, Stamp]]:
@@ -125,11 +132,11 @@ def agent_meta(path: str) -> AgentMeta:
         return AgentMeta()
 
 
-def first_time(path: str) -> bytes:
+def first_time(path: str, within_bytes: int = 16_384) -> bytes:
     """The first time written in the file, for ordering: a fork is never older than its original."""
     try:
         with open(path, "rb", buffering=0) as file:
-            found = _first_time(file.read(16_384))
+            found = _first_time(file.read(within_bytes))
     except OSError:
         return b""
     return found[1] if found else b""

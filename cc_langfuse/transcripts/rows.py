@@ -41,6 +41,14 @@ class Prompt(Row, gc=False):
     tool_use_id: str = ""
 
 
+class QueueChanged(Row, gc=False):
+    """Something began or ceased to wait for the model."""
+
+    operation: str
+    # What entered the queue, if a person typed it.
+    prompt: Prompt | None
+
+
 class Context(Row, gc=False):
     """Text that the model is given and nobody typed."""
 

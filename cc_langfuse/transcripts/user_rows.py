@@ -7,19 +7,22 @@ from typing import Literal
 
 import msgspec
 
+from cc_langfuse.model import stable_id
 from cc_langfuse.redaction import Redactor
-from cc_langfuse.transcripts.content import plain_text, safe_text
-from cc_langfuse.transcripts.rows import Context, Interrupt, Prompt, Row, Started, ToolResult
+from cc_langfuse.transcripts.content import plain_text, safe_text, tagged
+from cc_langfuse.transcripts.rows import Context, Interrupt, Prompt, QueueChanged, Row, Started, ToolResult
 from cc_langfuse.transcripts.usage import call_usage
 from cc_langfuse.transcripts.wire import NOTHING, Attachment, Block, Line, Origin, Outcome, StartedIds
 
 INTERRUPTED = "[Request interrupted by user"
 SUMMARY = "This session is being continued from a previous conversation"
+STDOUT = "<local-command-stdout>"
 COMMAND_OUTPUTS = ("<local-command-", "<bash-stdout>", "<bash-stderr>")
 # Older versions have no `toolDenialKind`.
 REFUSALS = ("The user doesn't want to", "Permission to use ", "Claude requested permissions", "Permission for this")
 
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
+_decode_content = msgspec.json.Decoder(str | list[Block] | None).decode
 _decode_ids = msgspec.json.Decoder(StartedIds | str | list[msgspec.Raw] | None).decode
 _PREAMBLE = re.compile(r"\s*<(system-reminder|ide_opened_file|ide_selection|ide_diagnostics)>.*?</\1>\s*", re.DOTALL)
 
@@ -44,6 +47,27 @@ def queued_prompt(attachment: Attachment, uuid: str, at_ms: int, redactor: Redac
     prompt = Prompt(uuid, at_ms, text) if sender in (None, "human") else _notice(text, sender, uuid, at_ms, False)
     prompt.queued = True
     return prompt
+
+
+def queue_change(line: Line, at_ms: int, redactor: Redactor) -> QueueChanged:
+    text, prompt = _own_text(line), None
+    # Notices are tags or JSON, and commands and shell escapes are not for the model.
+    if line.operation == "enqueue" and text and not text.startswith(("<", '{"task_id"', "!", "/")):
+        text = safe_text(text, redactor)
+        prompt = Prompt(f"queued {at_ms} {stable_id(text)}", at_ms, text, queued=True)
+    return QueueChanged("", 0, line.operation or "", prompt)
+
+
+def command_output(line: Line, uuid: str, at_ms: int, redactor: Redactor) -> list[Row]:
+    text = _own_text(line)
+    return [Context(uuid, at_ms, safe_text(text, redactor), "command output")] if text.startswith(STDOUT) else []
+
+
+def _own_text(line: Line) -> str:
+    try:
+        return plain_text(_decode_content(line.content))
+    except (ValueError, RecursionError):
+        return ""
 
 
 def _spoken(line: Line, written: str, uuid: str, at_ms: int, redactor: Redactor) -> list[Row]:
@@ -73,10 +97,10 @@ def _by_its_opening(text: str, line: Line, uuid: str, at_ms: int) -> Row:
     if text.startswith(COMMAND_OUTPUTS):
         return Context(uuid, at_ms, text, "" if starts_turn else "command output")
     if text.startswith(("<command-name>", "<command-message>")):
-        typed = f"/{_tag(text, 'command-name').lstrip('/')} {_tag(text, 'command-args')}".strip()
+        typed = f"/{tagged(text, 'command-name').lstrip('/')} {tagged(text, 'command-args')}".strip()
         return Prompt(uuid, at_ms, typed, certain=starts_turn)
     if text.startswith("<bash-input>"):
-        return Prompt(uuid, at_ms, "!" + _tag(text, "bash-input"), certain=starts_turn)
+        return Prompt(uuid, at_ms, "!" + tagged(text, "bash-input"), certain=starts_turn)
     if text.startswith(("<task-notification>", "<bash-notification>", "<agent-notification>", "<ci-monitor-event>")):
         return _notice(text, "task-notification", uuid, at_ms, starts_turn)
     if "<teammate-message" in text[:200] and not (starts_turn or line.promptSource):
@@ -88,16 +112,12 @@ def _notice(text: str, sender: str | None, uuid: str, at_ms: int, certain: bool)
     if sender != "task-notification":
         return Prompt(uuid, at_ms, text, "agent", certain)
     return Prompt(
-        uuid, at_ms, text, "task", certain, task_id=_tag(text, "task-id"), tool_use_id=_tag(text, "tool-use-id")
+        uuid, at_ms, text, "task", certain, task_id=tagged(text, "task-id"), tool_use_id=tagged(text, "tool-use-id")
     )
 
 
 def _sender(origin: Origin | str | None) -> str | None:
     return origin.kind if isinstance(origin, Origin) else origin
-
-
-def _tag(text: str, name: str) -> str:
-    return text.partition(f"<{name}>")[2].partition(f"</{name}>")[0].strip()
 
 
 def _result(line: Line, block: Block, uuid: str, at_ms: int, redactor: Redactor) -> ToolResult:

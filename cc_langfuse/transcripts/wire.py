@@ -147,17 +147,21 @@ class Line(Struct, gc=False):
     attributionSkill: str | None = None
     isApiErrorMessage: bool | None = None
     apiErrorStatus: Count = None
+    streamCutCause: Any = None
 
     # system
     error: Any = None
     retryAttempt: Count = None
     hookErrors: list[Raw] | None = None
     compactMetadata: CompactMetadata | None = None
+    # Also of a queue-operation.
+    content: Raw = NOTHING
 
     # One row type each.
     attachment: Attachment | None = None
     data: Progress | None = None
     parentToolUseID: str | None = None
+    operation: str | None = None
     id: str | None = None
     querySource: str | None = None
     toolUseId: str | None = None
@@ -203,4 +207,5 @@ class AgentMeta(Struct, gc=False):
 
     agent_type: str | None = field(default=None, name="agentType")
     tool_use_id: str | None = field(default=None, name="toolUseId")
+    parent_id: str | None = field(default=None, name="parentAgentId")
     name: str | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from itertools import islice, takewhile
 
 from msgspec import Struct
 
@@ -13,10 +13,13 @@ from cc_langfuse.turns.bills import added_since
 from cc_langfuse.turns.changes import Changes, History
 from cc_langfuse.turns.state import FileState, OpenTool, PendingBill, Thread
 from cc_langfuse.turns.thread import THREAD_ROWS, ThreadAssembler
+from cc_langfuse.turns.typed_ahead import handed_to_the_model
 
 # Parallel tool calls branch the chain of parents, but never further back than this.
 REMEMBERED_UUIDS = 64
 LOOKAHEAD_ROWS = 50
+# Of those that no id names.
+MOST_AGENTS_AT_ONCE = 100
 
 
 class _Cursor(Struct):
@@ -46,10 +49,11 @@ class Assembler:
         state, feed, cursor = self._state, self._own.feed, self._cursor
         cursor.said = said
         for cursor.index, row in enumerate(said):
-            if state.ends_with_bill and row.at_ms:
+            # These two can run ahead of the rows that they follow in time.
+            if state.ends_with_bill and row.at_ms and not isinstance(row, rows.Request | rows.ToolBegan):
                 state.ends_with_bill = False
-                for bill in state.bills:
-                    bill.until_ms = bill.until_ms or row.at_ms
+                for bill in takewhile(lambda bill: not bill.until_ms, reversed(state.bills)):
+                    bill.until_ms = row.at_ms
             if state.embedded and isinstance(row, rows.ToolResult):
                 self._result_beside_agents(row)
             elif type(row) in THREAD_ROWS:
@@ -68,6 +72,9 @@ class Assembler:
                 self.title, state.title_rank = row.text, row.rank
         elif isinstance(row, rows.Embedded):
             self._embedded(row)
+        elif isinstance(row, rows.QueueChanged):
+            if (prompt := handed_to_the_model(state, row)) and not state.thread.looks_finished:
+                self._own.feed(prompt)
         elif isinstance(row, rows.Bill):
             self._bill(row)
         elif isinstance(row, rows.SideRequest):
@@ -97,7 +104,7 @@ class Assembler:
             key = f"{turn_id} {sum(usage.total for usage in row.totals.values())}"
             state.bills.append(PendingBill(key, added or {}, thread.last_ms, turn_id))
         state.last_bill, state.ends_with_bill = (row.count_id, row.totals), True
-        thread.phase, thread.has_short_usage, thread.request = "exited", False, None
+        thread.phase, thread.has_short_usage, thread.requests = "exited", False, []
 
     def _embedded(self, row: rows.Embedded) -> None:
         state = self._state
@@ -118,8 +125,11 @@ class Assembler:
             state.embedded[key] = state.embedded.pop(key)
         ThreadAssembler(thread, state, self._history, self._changes).feed(row.row)
 
+    def _latest_embedded(self) -> list[tuple[str, Thread]]:
+        return list(islice(reversed(self._state.embedded.items()), MOST_AGENTS_AT_ONCE))
+
     def _chain_of(self, row: rows.Embedded) -> str:
-        chains = {key: thread for key, thread in reversed(self._state.embedded.items()) if thread.recent_uuids}
+        chains = {key: thread for key, thread in self._latest_embedded() if thread.recent_uuids}
         for key, thread in chains.items():
             if row.parent_uuid in thread.recent_uuids or row.uuid == thread.recent_uuids[-1]:
                 return key
@@ -131,7 +141,8 @@ class Assembler:
         tool = self._own.tool_result(row, row.at_ms or own.last_ms or self._history.fallback_ms)
         if row.started and row.started.background:
             return
-        for key, thread in reversed(self._state.embedded.items()):
+        embedded, named = self._state.embedded, (row.tool_use_id, row.started.agent_id if row.started else "")
+        for key, thread in [(key, embedded[key]) for key in named if key in embedded] + self._latest_embedded():
             if _ran_for(thread, row, tool):
                 self._finish_embedded(self._state.embedded.pop(key), row)
                 return

@@ -52,15 +52,16 @@ def continues(call: OpenCall, reply: Reply) -> bool:
     if not call.followed:
         return True
     before, now = call.observation.usage, reply.usage
+    if not reply.message_id or (call.stop_reason and reply.stop_reason not in ("", call.stop_reason)):
+        return False
     if before and now and before.context and now.context:
-        # A later call reads more.
-        return before.context == now.context
+        # A later call reads more, and within one call the output only grows.
+        return before.context == now.context and before.output <= now.output
     return bool(reply.request_ref) or len(reply.message_id) >= UNIQUE_ID_CHARS
 
 
-def open_call(thread: Thread, reply: Reply, id: str, at_ms: int, previous_ms: int) -> OpenCall:
-    request, metadata = thread.request, {"message_id": reply.message_id}
-    asked_ms = request.at_ms if request and request.uuid == reply.request_ref else previous_ms
+def open_call(thread: Thread, reply: Reply, id: str, at_ms: int, asked_ms: int) -> OpenCall:
+    metadata = {"message_id": reply.message_id}
     if reply.skill:
         metadata["skill"] = reply.skill
     thread.responses += 1
@@ -69,7 +70,7 @@ def open_call(thread: Thread, reply: Reply, id: str, at_ms: int, previous_ms: in
     observation = Observation(id, turn_id, "generation", name, min(asked_ms or at_ms, at_ms), at_ms)
     observation.input, observation.results = "\n\n".join(thread.said)[-MAX_STORED_CHARS:], thread.results
     observation.metadata, observation.model = metadata, reply.model
-    thread.said, thread.results, thread.request = [], [], None
+    thread.said, thread.results = [], []
     return OpenCall(observation, reply.key, reply.message_id, reply.request_ref)
 
 
@@ -129,7 +130,7 @@ def open_tool(call: OpenCall, use: ToolUse, id: str, turn_id: str, at_ms: int, c
     observation.tool, observation.subject, observation.input = use.name, use.subject, use.arguments
     observation.metadata, observation.generation_id = {"tool_use_id": use.id}, call.observation.id
     changes.touch(observation)
-    tool = OpenTool(observation, use.id)
+    tool = OpenTool(observation)
     if brief := use.brief:
         tool.launch = changes.launches[id] = Launch(
             id,
@@ -146,12 +147,13 @@ def open_tool(call: OpenCall, use: ToolUse, id: str, turn_id: str, at_ms: int, c
 
 
 def finish_tool(thread: Thread, result: ToolResult, at_ms: int, changes: Changes) -> OpenTool | None:
-    waiting = [tool for tool in thread.tools if tool.tool_use_id == result.tool_use_id]
+    waiting = thread.tools.pop(result.tool_use_id, None)
     if not waiting:
         return None
     # Where a gateway repeats the id, the result is for the latest response.
     tool = next(t for t in waiting if t.observation.generation_id == waiting[-1].observation.generation_id)
-    thread.tools = [other for other in thread.tools if other is not tool]
+    if len(waiting) > 1:
+        thread.tools[result.tool_use_id] = [other for other in waiting if other is not tool]
     observation = tool.observation
     observation.final, observation.end_ms = True, max(observation.end_ms, at_ms)
     observation.output, observation.level, observation.status = result.text, LEVELS[result.outcome], ""
@@ -176,7 +178,7 @@ def finish_tool(thread: Thread, result: ToolResult, at_ms: int, changes: Changes
 
 def abandon_tools(thread: Thread, changes: Changes) -> None:
     """They stay in the thread, so that a late result still completes the local record."""
-    for tool in thread.tools:
+    for tool in thread.waiting_tools():
         observation = tool.observation
         if observation.final:
             continue

@@ -22,7 +22,10 @@ class History(Protocol):
         """The highest turn number stored for that thread of the session."""
 
     def is_copy(self, observation_id: str, at_ms: int) -> bool:
-        """Whether another session, or the printed output of the same run, has already given it."""
+        """Whether another session, the thread that a helper copied, or the run's printed output gave it."""
+
+    def call_in(self, turn_id: str, message_id: str) -> str | None:
+        """The id of that turn's model call with the message id."""
 
     def has_own_file(self, agent_id: str) -> bool: ...
 

@@ -53,7 +53,7 @@ def turn_is_over(thread: Thread, now: Circumstances, *, launch_ended: bool | Non
         return now.session_quiet_s >= (math.inf if lives else OPEN_TOOL_S)
     if now.process == "idle":
         return now.waited(BRIEF_S)
-    if thread.phase == "working":
+    if thread.phase == "working" or (thread.requests and thread.phase in ("unsure", "answered")):
         return now.session_quiet_s >= (OPEN_TOOL_S if lives and not thread.agent_id else NO_ANSWER_S)
     if thread.phase == "unsure":
         return now.quiet_s >= MINUTES_S if lives or launch_ended is False else now.waited(MINUTES_S)

@@ -35,6 +35,8 @@ class Link(Struct, frozen=True):
 def find_link(agent: Agent, launches: list[Launch], taken: set[str], *, window_ms: int, patient: bool) -> Link:
     """`taken` holds the launches that have their agent. While `patient`, the right call may not be written yet."""
     turn = agent.turn
+    if turn.helper_type:
+        return Link(None, "none")
     if turn.woken:
         return Link(None, "woken")
     if turn.previous_id and not turn.tool_use_id:
@@ -60,9 +62,9 @@ def find_link(agent: Agent, launches: list[Launch], taken: set[str], *, window_m
         # Of calls with one prompt, it is the one that returned next.
         best = min(by_prompt, key=lambda call: (call.end_ms < agent.end_ms, abs(call.end_ms - agent.end_ms)))
         return Link(best, "prompt", all(call.end_ms for call in by_prompt))
-    if by_time and turn.agent_type != "Warmup":
+    if by_time:
         return Link(min(by_time, key=lambda call: _distance(call, turn)), "time", certain)
-    return Link(None, "none", certain or turn.agent_type == "Warmup")
+    return Link(None, "none", certain)
 
 
 def _link_more_work(agent: Agent, launches: list[Launch], taken: set[str], patient: bool) -> Link:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Literal
 
 from msgspec import Struct
 
 from cc_langfuse.model import Launch, Observation, Turn, Usage
-from cc_langfuse.transcripts.rows import Context, Iteration, Prompt, Request
+from cc_langfuse.transcripts.rows import Context, Iteration, Prompt, Request, ToolResult
 
 # working: the model or a tool is due to say more.      unsure: text without a stop reason; the end, or not.
 # answered: the model said that it is done.             stopped: an interrupt or a fatal error.
@@ -33,7 +35,6 @@ class OpenCall(Struct, omit_defaults=True, gc=False):
 
 class OpenTool(Struct, omit_defaults=True, gc=False):
     observation: Observation
-    tool_use_id: str
     launch: Launch | None = None
 
 
@@ -51,11 +52,17 @@ class Thread(Struct, omit_defaults=True, gc=False):
     # The highest turn number so far; None until the store has been asked.
     number: int | None = None
     copied_turns: int = 0
+    # The latest of them.
+    copied_turn_id: str = ""
     responses: int = 0
 
     call: OpenCall | None = None
-    tools: list[OpenTool] = []
-    request: Request | None = None
+    # By tool_use_id, which a gateway may repeat.
+    tools: dict[str, list[OpenTool]] = {}
+    # Results that were written ahead of their calls.
+    early_results: list[ToolResult] = []
+    # Those without a reply so far.
+    requests: list[Request] = []
     compaction: Observation | None = None
     # The input of the next call.
     said: list[str] = []
@@ -85,11 +92,14 @@ class Thread(Struct, omit_defaults=True, gc=False):
 
     @property
     def has_open_tools(self) -> bool:
-        return any(not tool.observation.final for tool in self.tools)
+        return any(not tool.observation.final for tool in self.waiting_tools())
+
+    def waiting_tools(self) -> Iterator[OpenTool]:
+        return chain.from_iterable(self.tools.values())
 
     def observations(self) -> list[Observation]:
         held = [self.root, self.call and self.call.observation, self.compaction]
-        return [one for one in held if one] + [tool.observation for tool in self.tools]
+        return [one for one in held if one] + [tool.observation for tool in self.waiting_tools()]
 
 
 class Unlinked(Struct, omit_defaults=True, gc=False):
@@ -101,7 +111,8 @@ class Unlinked(Struct, omit_defaults=True, gc=False):
     start_ms: int
     prompt_digest: str = ""
     tool_use_id: str = ""
-    agent_type: str = ""
+    # Only for an agent that Claude Code runs for itself, and so no call launched.
+    helper_type: str = ""
     # For a later turn: the one before, and whether a task of its own woke it rather than a message.
     previous_id: str = ""
     previous_end_ms: int = 0
@@ -127,6 +138,8 @@ class FileState(Struct, omit_defaults=True, gc=False):
     cli_version: str = ""
     title_rank: int = 0
     unlinked: list[Unlinked] = []
+    # What waits to be handed to the model; None for all that no person typed.
+    queue: list[Prompt | None] = []
 
     # Calls outside any thread, until their turn is known.
     side_calls: list[Observation] = []

@@ -17,13 +17,17 @@ from cc_langfuse.model import (
     stable_id,
 )
 from cc_langfuse.transcripts import rows
+from cc_langfuse.transcripts.content import tagged
+from cc_langfuse.transcripts.layout import helper_type
 from cc_langfuse.transcripts.rows import Prompt, Row
 from cc_langfuse.turns import calls
 from cc_langfuse.turns.changes import Changes, History
+from cc_langfuse.turns.requests import end_requests, note_request, report_retries
 from cc_langfuse.turns.state import FileState, OpenTool, Phase, Thread, Unlinked
 
 SUBJECT_CHARS = 200
 MAX_PENDING = 100
+MOST_EARLY_RESULTS = 10
 # A command that reaches the model does so at once after its output.
 COMMAND_ANSWERED_WITHIN_MS = 5000
 
@@ -52,6 +56,7 @@ class ThreadAssembler:
             return
         thread.closed = True
         calls.finish_call(thread, self._changes)
+        report_retries(thread, thread.requests, self._changes)
         self._finish_compaction()
         if thread.turn is None or thread.root is None:
             return
@@ -75,7 +80,7 @@ class ThreadAssembler:
             # A command that the model never answered was local.
             thread.pending = [*(p for p in thread.pending[-MAX_PENDING:] if p.source != "person"), row]
             thread.pending_output_ms = 0
-            if row.certain:
+            if row.certain and not (thread.agent_id and helper_type(thread.agent_id)):
                 self._start_pending()
         self._say(row.text, at_ms)
 
@@ -90,7 +95,11 @@ class ThreadAssembler:
             self._finish_compaction()
         elif row.role == "command output":
             thread.pending_output_ms = at_ms
-            if not thread.looks_finished:
+            if thread.root and thread.root.subject.startswith("/") and not (thread.call or thread.pending):
+                # A skill that runs in an agent of its own answers without the main thread's model.
+                thread.root.output, thread.phase = tagged(row.text, "local-command-stdout"), "answered"
+                self._advance(at_ms)
+            elif not thread.looks_finished:
                 self._drop_command()
         elif thread.pending_output_ms and at_ms > thread.pending_output_ms + COMMAND_ANSWERED_WITHIN_MS:
             self._drop_command()
@@ -100,16 +109,14 @@ class ThreadAssembler:
 
     def request(self, row: rows.Request, at_ms: int) -> None:
         thread = self.thread
-        self._start_pending()
-        if (earlier := thread.request) and earlier.source == row.source and thread.root:
-            # In an interactive session a retry leaves no other trace.
-            retry = self._event(f"retry {earlier.uuid}", API_ERROR, earlier.at_ms)
-            retry.level, retry.status = "WARNING", "No response was recorded, and the request was sent again"
-        row.at_ms, thread.request = at_ms, row
-        if thread.call and thread.call.stop_reason:
+        row.at_ms = at_ms
+        if not note_request(thread, row, self._changes):
+            return
+        # After a local command, it may be for a prompt whose row is yet to come.
+        if not thread.pending_output_ms:
+            self._start_pending()
+        if thread.call and calls.is_complete(thread.call):
             calls.finish_call(thread, self._changes)
-        if thread.phase in ("unsure", "answered"):
-            thread.phase = "working"
 
     def reply(self, row: rows.Reply, at_ms: int) -> None:
         thread, changes = self.thread, self._changes
@@ -118,11 +125,12 @@ class ThreadAssembler:
         call = thread.call
         if call is None or not calls.continues(call, row):
             calls.finish_call(thread, changes)
-            id = calls.call_id(row)
             self._start_pending()
+            id = self._call_id(row)
             owned = self._own(id, at_ms, new_work=True)
             self._finish_compaction()
-            call = thread.call = calls.open_call(thread, row, id, at_ms, thread.last_ms)
+            asked_ms = end_requests(thread, at_ms, changes, row.request_ref) or thread.last_ms
+            call = thread.call = calls.open_call(thread, row, id, at_ms, asked_ms)
             call.copied = not owned
         elif row.uuid in call.row_uuids:
             return
@@ -131,20 +139,29 @@ class ThreadAssembler:
             id = calls.tool_id(call, use)
             if id not in call.observation.calls and self._own(id, at_ms) and thread.turn:
                 thread.call = call
-                thread.tools.append(calls.open_tool(call, use, id, thread.turn.id, at_ms, changes))
+                tool = calls.open_tool(call, use, id, thread.turn.id, at_ms, changes)
+                thread.tools.setdefault(use.id, []).append(tool)
                 call.observation.calls.append(id)
         if root := thread.root:
             root.output = call.observation.output or row.text or root.output
             root.level, root.status = "DEFAULT", ""
         thread.phase, thread.awaits_stop_hooks = _phase_after(row, call.observation), thread.has_stop_hooks
         self._advance(at_ms)
+        if early := thread.early_results:
+            # Each is tried again, until a row is later than it.
+            thread.early_results = []
+            for result in early:
+                if result.at_ms >= at_ms:
+                    self.tool_result(result, result.at_ms)
 
     def tool_result(self, row: rows.ToolResult, at_ms: int) -> OpenTool | None:
         thread = self.thread
         if thread.call:
             thread.call.followed = True
         tool = calls.finish_tool(thread, row, at_ms, self._changes)
-        if tool or not thread.root:
+        if thread.root and not tool:
+            thread.early_results = [*thread.early_results[1 - MOST_EARLY_RESULTS :], row]
+        else:
             if thread.phase in ("unsure", "answered"):
                 thread.phase = "working"
             if tool or thread.last_ms:
@@ -152,14 +169,13 @@ class ThreadAssembler:
         return tool
 
     def tool_began(self, row: rows.ToolBegan, at_ms: int) -> None:
-        for tool in self.thread.tools:
-            if tool.tool_use_id == row.tool_use_id:
-                tool.observation.metadata["waited_ms"] = max(0, at_ms - tool.observation.start_ms)
+        for tool in self.thread.tools.get(row.tool_use_id, ()):
+            tool.observation.metadata["waited_ms"] = max(0, at_ms - tool.observation.start_ms)
 
     def api_error(self, row: rows.ApiError, at_ms: int) -> None:
         thread, key = self.thread, f"error {row.uuid}"
         self._start_pending()
-        thread.request = None
+        end_requests(thread, at_ms, self._changes)
         if self._own(stable_id(key), at_ms, new_work=True) and thread.root:
             event = self._event(key, API_ERROR, at_ms)
             event.level, event.status = "ERROR" if row.fatal else "WARNING", row.message[: calls.STATUS_CHARS]
@@ -179,7 +195,8 @@ class ThreadAssembler:
             return
         if thread.root:
             thread.root.level, thread.root.status = "WARNING", "Interrupted"
-        thread.phase, thread.request = "stopped", None
+        end_requests(thread, at_ms, self._changes)
+        thread.phase = "stopped"
         self._advance(at_ms)
         self.close()
 
@@ -192,7 +209,8 @@ class ThreadAssembler:
             root.output = row.answer or root.output
             if row.failure:
                 root.level, root.status = "ERROR", row.failure[: calls.STATUS_CHARS]
-        thread.phase, thread.request = "ended", None
+        end_requests(thread, at_ms, self._changes)
+        thread.phase = "ended"
         self._advance(at_ms)
         self.close()
 
@@ -246,6 +264,13 @@ class ThreadAssembler:
             root.end_ms, thread.closed = max(root.end_ms, at_ms), False
             self._changes.touch(root)
 
+    def _call_id(self, row: rows.Reply) -> str:
+        """1.0 copies a response without its request id, which the original's id was made from."""
+        id, thread = calls.call_id(row), self.thread
+        if row.key or thread.root or not thread.copied_turn_id or self._history.is_copy(id, row.at_ms):
+            return id
+        return self._history.call_in(thread.copied_turn_id, row.message_id) or id
+
     def _own(self, id: str, at_ms: int, *, new_work: bool = False) -> bool:
         """Gives an observation a turn of this session to lie in, unless it is a copy."""
         thread = self.thread
@@ -272,18 +297,19 @@ class ThreadAssembler:
 
     def _start_turn(self, prompt: Prompt, *, may_be_copy: bool = True) -> None:
         thread, history, changes = self.thread, self._history, self._changes
+        end_requests(thread, prompt.at_ms - 1, changes)
         self.close()
         id, previous = stable_id(f"turn {prompt.uuid}"), thread.root
-        thread.phase, thread.last_ms, thread.responses, thread.tools = "working", prompt.at_ms, 0, []
-        thread.turn = thread.root = thread.call = thread.request = thread.last_context = None
+        thread.phase, thread.last_ms, thread.responses, thread.tools = "working", prompt.at_ms, 0, {}
+        thread.turn = thread.root = thread.call = thread.last_context = None
         known = changes.turns.get(id) or history.turn(id)
-        if known.session_id != history.session_id if known else may_be_copy and self._answer_is_copy():
-            thread.copied_turns += 1
+        if self._is_anothers(known) if known else may_be_copy and self._is_copy(id):
+            thread.copied_turns, thread.copied_turn_id = thread.copied_turns + 1, id
             self._file.forked = True
             return
         if thread.number is None:
             thread.number = history.last_number(thread.agent_id)
-        number = known.number if known else max(thread.number, thread.copied_turns) + 1
+        number = known.number if known else max(thread.number, 0 if thread.agent_id else thread.copied_turns) + 1
         thread.number, thread.closed = max(thread.number, number), False
         kind: Kind = "agent" if thread.agent_id else "turn"
         name = f"Subagent Turn {number}" if thread.agent_id else f"Claude Code - Turn {number}"
@@ -296,17 +322,21 @@ class ThreadAssembler:
         if thread.agent_id and not turn.root_id:
             thread.prompt_digest = calls.prompt_digest(prompt.text)
             waiting = Unlinked(id, thread.agent_id, number, prompt.at_ms, thread.prompt_digest, thread.tool_use_id)
-            if prompt.text == "Warmup":
-                waiting.agent_type = prompt.text
+            waiting.helper_type = prompt.text if prompt.text == "Warmup" else helper_type(thread.agent_id)
             if previous:
                 waiting.previous_id, waiting.previous_end_ms = previous.id, previous.end_ms
                 waiting.woken = prompt.source == "task"
             self._file.unlinked.append(waiting)
 
-    def _answer_is_copy(self) -> bool:
+    def _is_anothers(self, turn: Turn) -> bool:
+        agent_id = self.thread.agent_id
+        return turn.session_id != self._history.session_id or bool(helper_type(agent_id) and turn.agent_id != agent_id)
+
+    def _is_copy(self, turn_id: str) -> bool:
         """A fork of a fork has uuids that we never saw, but the same model calls."""
-        reply = self._next_reply()
-        return reply is not None and self._history.is_copy(calls.call_id(reply), reply.at_ms)
+        if reply := self._next_reply():
+            return self._history.is_copy(calls.call_id(reply), reply.at_ms)
+        return self._history.is_copy(turn_id, 0)
 
     def _announce(self, prompt: Prompt, key: str) -> None:
         if self.thread.root is None or (self.thread.agent_id and prompt.source != "task"):

@@ -74,3 +74,18 @@ def test_a_fork_does_not_close_the_turn_that_the_original_is_still_in(rig, sessi
     rig.drain()
 
     assert [(span.output, span.session_id) for span in langfuse.named("Tool: Bash")] == [("built", session.id)]
+
+
+def test_a_copy_without_request_ids_and_with_new_times_counts_once(rig, session):
+    session.prompt("Look.")
+    session.bash("ls")
+    session.answer("Seen.")
+    fork = rig.transcript()
+    for line in session.path.read_text().splitlines():
+        row = {**json.loads(line), "sessionId": fork.id, "timestamp": fork.stamp()}
+        fork.write({key: value for key, value in row.items() if key != "requestId"})
+    fork.turn("Go on.")
+
+    kinds = [span.kind for span in rig.export()]
+
+    assert (kinds.count("generation"), kinds.count("tool"), kinds.count("agent")) == (3, 1, 2)

@@ -107,3 +107,34 @@ def test_rows_of_a_call_that_was_sent_add_only_what_it_lacked(rig, session):
     assert [span.output for span in rig.langfuse.named("Claude Response (continued)")] == ["The answer."]
     assert len({span.id for span in spans}) == len(spans)
     assert len({span.trace_id for span in spans}) == 1
+
+
+def test_calls_that_the_next_process_makes_before_its_first_row_are_on_its_bill(rig, session):
+    session.turn()
+    session.exit({MODEL: (11, 21, 300)})
+    skill = session.agent()
+    skill.prompt("Audit the shop.", isMeta=True)
+    skill.answer("All is well.")
+    session.prompt("/audit")
+    session.row("system", subtype="local_command", content="<local-command-stdout>All is well.</local-command-stdout>")
+    session.exit({MODEL: (21, 41, 600)})
+
+    rig.export()
+
+    assert [span.usage["input"] for span in rig.langfuse.named("Unlogged Calls")] == [1]
+    [turn] = rig.langfuse.named("Claude Code - Turn 2")
+    assert (turn.input, turn.output, turn.level) == ("/audit", "All is well.", "DEFAULT")
+
+
+def test_a_row_that_runs_ahead_does_not_move_calls_to_the_bill_before(rig, session):
+    session.turn()
+    session.exit({MODEL: (110, 220, 3300)})
+    typed, replied = session.stamp(), session.stamp()
+    session.write({"type": "call-started", "toolUseId": "toolu_1", "timestamp": session.stamp()})
+    session.prompt("Again.", timestamp=typed)
+    session.answer("Done.", timestamp=replied)
+    session.exit({MODEL: (120, 240, 3600)})
+
+    rig.export()
+
+    assert [span.usage["input"] for span in rig.langfuse.named("Unlogged Calls")] == [100]

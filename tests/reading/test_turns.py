@@ -228,3 +228,48 @@ def test_rows_of_one_call_count_once_with_their_largest_figures(rig, session):
     assert (call.usage["input"], call.usage["output"]) == (7, 250)
     assert len(json.loads(call.output)["tool_calls"]) == 2
     assert str(call.metadata["output_is_lower_bound"]).lower() == "true"
+
+
+@pytest.mark.parametrize(("version", "shown"), [("2.0.76", ["And the docs.", "Fix it."]), ("2.1.150", ["Fix it."])])
+def test_old_versions_record_a_prompt_typed_in_mid_turn_only_in_the_queue(rig, session, version, shown):
+    def queue(operation, content=None):
+        session.write(
+            {"type": "queue-operation", "operation": operation, "timestamp": session.stamp(), "content": content}
+        )
+
+    session.common["version"] = version
+    queue("enqueue", "Fix it.")
+    queue("dequeue")
+    session.prompt("Fix it.")
+    call = session.start_tool("Bash", {"command": "make"})
+    queue("enqueue", "Taken back.")
+    queue("popAll", "Taken back.")
+    waiting = ('{"task_id":"b1"}', "And the docs.", "/model", "<task-notification></task-notification>")
+    for content in waiting:
+        queue("enqueue", content)
+    session.result(call, "ok")
+    for _ in waiting:
+        queue("remove")
+    session.answer("Done.")
+
+    spans = rig.export()
+
+    assert sorted(span.input for span in rig.langfuse.named("User Prompt")) == shown
+    assert len({span.trace_id for span in spans}) == 1
+
+
+@pytest.mark.parametrize("id", [{}, {"id": "1"}])
+def test_rows_without_ids_or_times_are_still_told_apart(rig, session, id):
+    def reply(block, stop):
+        message = {**id, "content": [block], "stop_reason": stop, "usage": {"input_tokens": 5, "output_tokens": 5}}
+        session.write({"type": "assistant", "message": message})
+
+    for topic in ("tax", "stock"):
+        session.write({"type": "user", "message": {"content": f"Check the {topic}."}})
+        reply(tool_use("Bash", {"command": topic}, id=topic), "tool_use")
+        session.write({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": topic}]}})
+        reply(text(f"The {topic} is right."), "end_turn")
+
+    kinds = [span.kind for span in rig.export()]
+
+    assert (kinds.count("agent"), kinds.count("generation"), kinds.count("tool")) == (2, 4, 2)
