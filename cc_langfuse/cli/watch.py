@@ -29,7 +29,9 @@ def watch(
     no_watch: Annotated[bool, typer.Option("--no-watch", help="Only the named transcripts, no folders.")] = False,
     once: Annotated[bool, typer.Option("--once", help="Read and send what is there, then exit.")] = False,
     finalize: Annotated[bool, typer.Option("--finalize", help="With --once: also close unfinished turns.")] = False,
-    since: Annotated[str | None, typer.Option(metavar="DATE|all", help="Also send sessions as old as this.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE|all", help="Send the sessions that changed since then.")
+    ] = None,
     timeout: Annotated[str | None, typer.Option(metavar="SEC", help="How long --once retries. Default: 240.")] = None,
     poll_interval: Annotated[str | None, typer.Option(metavar="SEC", help="Time between polls. Default: 1.")] = None,
     idle_timeout: Annotated[
