@@ -8,6 +8,7 @@ from cc_langfuse.ingest.visit import OpenFile, Visit
 from cc_langfuse.model import Turn
 from cc_langfuse.store import history, writing
 from cc_langfuse.transcripts.layout import agent_meta
+from cc_langfuse.transcripts.rows import UNIQUE_ID_CHARS
 from cc_langfuse.transcripts.wire import AgentMeta
 from cc_langfuse.turns.closing import Circumstances
 from cc_langfuse.turns.linking import EARLY_START_MS, Agent, Link, find_link
@@ -17,13 +18,31 @@ TYPE_CHARS = 60
 
 
 def link_agents(visit: Visit, opened: list[OpenFile], circumstances: dict[str, Circumstances]) -> None:
-    waiting = [(turn, file) for file in opened for turn in file.state.unlinked]
+    waiting = _waiting(opened)
     threads = [thread for file in opened for thread in file.state.threads()] if waiting else []
     speaking = [thread for thread in threads if not (thread.closed or thread.looks_finished)]
-    # An agent starts after the one that launched it, so in this order parents come first.
-    for turn, file in sorted(waiting, key=lambda pair: pair[0].start_ms):
+    for turn, file in waiting:
         if _link(visit, file, turn, speaking, circumstances[file.record.path]):
             file.state.unlinked.remove(turn)
+
+
+def link_by_unique_id(visit: Visit, opened: list[OpenFile]) -> None:
+    """Only the links that no row yet to be read could change."""
+    for waiting, file in _waiting(opened):
+        stored = visit.turn(waiting.turn_id)
+        if stored is None or stored.root_id:
+            continue
+        agent = _describe(visit, file, waiting)
+        link = _find(visit, agent, patient=True)
+        unique_id = len(agent.tool_use_id) >= UNIQUE_ID_CHARS if link.kind == "tool_use_id" else not waiting.previous_id
+        if link.kind in ("tool_use_id", "agent_id", "run_id") and unique_id and _save(visit, stored, agent, link):
+            file.state.unlinked.remove(waiting)
+
+
+def _waiting(opened: list[OpenFile]) -> list[tuple[Unlinked, OpenFile]]:
+    """An agent starts after the one that launched it, so in this order parents come first."""
+    waiting = [(turn, file) for file in opened for turn in file.state.unlinked]
+    return sorted(waiting, key=lambda pair: pair[0].start_ms)
 
 
 def _link(visit: Visit, file: OpenFile, waiting: Unlinked, speaking: list[Thread], now: Circumstances) -> bool:
@@ -31,7 +50,16 @@ def _link(visit: Visit, file: OpenFile, waiting: Unlinked, speaking: list[Thread
     if stored is None or stored.root_id:
         return True
     agent = _describe(visit, file, waiting)
-    window_ms = int(visit.context.settings.subagent_window_s * 1000)
+    window_ms = _window_ms(visit)
+    # A thread that has not moved past the agent's start may still be holding back the row of the call.
+    lagging = any(t.agent_id != waiting.agent_id and t.last_ms <= waiting.start_ms + window_ms for t in speaking)
+    young = agent.end_ms - waiting.start_ms < window_ms and not now.waited(window_ms / 1000)
+    link = _find(visit, agent, patient=lagging or young)
+    return _save(visit, stored, agent, link, forced=now.mode == "finalize" and not speaking)
+
+
+def _find(visit: Visit, agent: Agent, *, patient: bool) -> Link:
+    waiting, window_ms = agent.turn, _window_ms(visit)
     launches, taken = history.launches_near(
         visit.store,
         visit.session_id,
@@ -41,11 +69,16 @@ def _link(visit: Visit, file: OpenFile, waiting: Unlinked, speaking: list[Thread
         agents=(waiting.agent_id, agent.name),
         run_id=agent.run_id,
     )
-    # A thread that has not moved past the agent's start may still be holding back the row of the call.
-    lagging = any(t.agent_id != waiting.agent_id and t.last_ms <= waiting.start_ms + window_ms for t in speaking)
-    young = agent.end_ms - waiting.start_ms < window_ms and not now.waited(window_ms / 1000)
-    link = find_link(agent, launches, taken, window_ms=window_ms, patient=lagging or young)
-    turn = _placed(visit, replace(stored), agent, link, forced=now.mode == "finalize" and not speaking)
+    return find_link(agent, launches, taken, window_ms=window_ms, patient=patient)
+
+
+def _window_ms(visit: Visit) -> int:
+    return int(visit.context.settings.subagent_window_s * 1000)
+
+
+def _save(visit: Visit, stored: Turn, agent: Agent, link: Link, *, forced: bool = False) -> bool:
+    """Gives whether the turn now has its trace."""
+    turn = _placed(visit, replace(stored), agent, link, forced=forced)
     if turn != stored:
         writing.save_link(visit.store, turn)
         visit.changed = True

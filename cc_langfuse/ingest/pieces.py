@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -32,6 +33,15 @@ def read_piece(decoder: Decoder, path: str, start: Position) -> Piece:
     return decode_piece(decoder, read_chunk(path, start), start, main=locate(path).role == "main")
 
 
+def read_pieces(decoder: Decoder, path: str, start: Position) -> Iterator[Piece]:
+    while True:
+        piece = read_piece(decoder, path, start)
+        yield piece
+        if piece.chunk.at_end:
+            return
+        start = piece.chunk.position
+
+
 def decode_piece(decoder: Decoder, chunk: Chunk, start: Position, *, main: bool) -> Piece:
     decoded, length = decoder.decode(chunk.data, main=main), len(chunk.data)
     chunk.data = b""
@@ -50,9 +60,7 @@ def identify(decoder: Decoder, path: str, *, wait_for_reply: bool) -> str:
     location = locate(path)
     if location.session_id:
         return location.session_id
-    start = Position()
-    while True:
-        piece = read_piece(decoder, path, start)
+    for piece in read_pieces(decoder, path, Position()):
         decoded = piece.decoded
         # The first row of an agent file that lies flat can name another session than its own.
         unsure = wait_for_reply and location.role == "agent" and not location.base and not decoded.reply_session
@@ -61,22 +69,17 @@ def identify(decoder: Decoder, path: str, *, wait_for_reply: bool) -> str:
                 return named
             if any(isinstance(row, Prompt | Reply) for row in decoded.rows):
                 return _plain(re.split(r"[/\\]", location.base or path)[-1])
-        if piece.chunk.at_end:
-            return ""
-        start = piece.chunk.position
+    return ""
 
 
 def is_something_else(decoder: Decoder, path: str) -> bool:
     """Whether the file has lines, and none of them is a row that we know."""
-    start, odd_lines = Position(), 0
-    while True:
-        piece = read_piece(decoder, path, start)
+    odd_lines = 0
+    for piece in read_pieces(decoder, path, Position()):
         if piece.decoded.known_rows:
             return False
         odd_lines += piece.decoded.damaged_lines + len(piece.decoded.unknown_types)
-        if piece.chunk.at_end:
-            return odd_lines > 0
-        start = piece.chunk.position
+    return odd_lines > 0
 
 
 def _plain(name: str) -> str:

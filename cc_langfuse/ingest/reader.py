@@ -11,8 +11,8 @@ from contextlib import suppress
 from cc_langfuse.ingest.backlog import Backlog, Work
 from cc_langfuse.ingest.context import Context
 from cc_langfuse.ingest.hook_events import absorb_hook_events
-from cc_langfuse.ingest.pieces import Piece, identify, is_something_else, position_of, read_piece
-from cc_langfuse.ingest.settle import Settling
+from cc_langfuse.ingest.pieces import Piece, identify, is_something_else, position_of, read_pieces
+from cc_langfuse.ingest.settle import Settling, settle_finished_agents
 from cc_langfuse.ingest.sources import Sources
 from cc_langfuse.ingest.visit import Visit
 from cc_langfuse.model import Scope
@@ -200,7 +200,7 @@ class Reader:
                 continue
             sliced.append((work, pieces))
             room -= FILE_BYTES + sum(piece.length + FILE_BYTES for _, piece in pieces)
-            if len(pieces) < len(work.paths) or not all(piece.chunk.at_end for _, piece in pieces):
+            if sum(piece.chunk.at_end for _, piece in pieces) < len(work.paths):
                 # Its forks must see all of it.
                 break
         return sliced
@@ -210,19 +210,18 @@ class Reader:
         pieces = []
         for path in list(work.paths):
             try:
-                piece = read_piece(self.context.decoder, path, position_of(files.get_file(self._store, path)))
+                for piece in read_pieces(self.context.decoder, path, position_of(files.get_file(self._store, path))):
+                    named = {id for id in piece.decoded.sessions if id in self._backlog} - work.originals
+                    if named and layout.locate(path).role == "main":
+                        work.originals |= named
+                        return None
+                    pieces.append((path, piece))
+                    room -= piece.length + FILE_BYTES
+                    if room <= 0:
+                        return pieces
             except OSError as error:
                 self._failed_to_read(path, error)
                 del work.paths[path]
-                continue
-            named = {id for id in piece.decoded.sessions if id in self._backlog} - work.originals
-            if named and layout.locate(path).role == "main":
-                work.originals |= named
-                return None
-            pieces.append((path, piece))
-            room -= piece.length + FILE_BYTES
-            if room <= 0 or not piece.chunk.at_end:
-                break
         return pieces
 
     def _commit(self, sliced: Slice) -> None:
@@ -259,8 +258,10 @@ class Reader:
         visit, unread, wait_s = Visit(self.context, work.session_id), dict(work.paths), None
         for path, piece in pieces:
             if visit.read(path, piece):
-                del unread[path]
-        if not unread:
+                unread.pop(path, None)
+        if unread:
+            settle_finished_agents(visit, unread)
+        else:
             settling = Settling(visit)
             if settling.run():
                 wait_s = self._wait_s(settling.quiet_s)

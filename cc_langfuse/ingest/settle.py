@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from cc_langfuse.ingest.links import link_agents
+from cc_langfuse.ingest.links import link_agents, link_by_unique_id
 from cc_langfuse.ingest.visit import OpenFile, Visit
-from cc_langfuse.model import NEVER, Activity
+from cc_langfuse.model import Activity
 from cc_langfuse.store import files, history, writing
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.processes import ProcessState
 from cc_langfuse.turns import calls, closing
-from cc_langfuse.turns.bills import calls_covered, unlogged_calls
+from cc_langfuse.turns.bills import LoggedCalls, last_moment, unlogged_calls
 from cc_langfuse.turns.closing import BRIEF_S, Circumstances
 from cc_langfuse.turns.state import FileState, Thread
 from cc_langfuse.turns.thread import ThreadAssembler
@@ -137,20 +138,15 @@ class Settling:
         due = [bill for bill in state.bills if bill.until_ms or now.waited(BRIEF_S)]
         if not due:
             return
-        logged = history.calls_after(visit.store, visit.session_id, state.billed_ms)
-        ends = [end_ms for end_ms, _, _ in logged]
+        logged = LoggedCalls(history.calls_after(visit.store, visit.session_id, state.billed_ms))
         missing = sorted(history.launches_without_agent(visit.store, visit.session_id, state.billed_ms))
         for bill in due:
-            until_ms = bill.until_ms - 1 if bill.until_ms else NEVER
-            first, last = bisect_right(ends, state.billed_ms), bisect_right(ends, until_ms)
-            between = [(model, usage) for _, model, usage in logged[first:last]]
-            count = calls_covered(bill, between, bisect_right(ends, bill.at_ms, first, max(first, last)) - first)
             # The file of such an agent may yet arrive, as in a synced folder, and would then count twice.
-            complete = bisect_right(missing, state.billed_ms) >= bisect_right(missing, until_ms)
+            complete = bisect_right(missing, state.billed_ms) >= bisect_right(missing, last_moment(bill))
+            covered, state.billed_ms = logged.covered_by(bill, state.billed_ms)
             if bill.turn_id and complete and not self._hosts_foreign_agent:
-                for call in unlogged_calls(bill, between[:count]):
+                for call in unlogged_calls(bill, covered):
                     visit.changes.touch(call)
-            state.billed_ms = max(state.billed_ms, bill.at_ms, ends[first + count - 1] if count else 0)
         state.bills = state.bills[len(due) :]
         visit.flush()
 
@@ -177,6 +173,23 @@ class Settling:
         if busy and process != "idle" and (process != "unknown" or self.quiet_s < SEEMS_IDLE_S):
             return "working"
         return "broken" if failed else "idle"
+
+
+def settle_finished_agents(visit: Visit, unread: Collection[str]) -> None:
+    """What unread files cannot change, so that a session of thousands of agents need not hold them all at its end."""
+    if any(file.is_main and path in unread for path, file in visit.files.items()):
+        return
+    read = [file for path, file in visit.files.items() if file.location.role == "agent" and path not in unread]
+    link_by_unique_id(visit, read)
+    for file in read:
+        record, thread = file.record, file.state.thread
+        if thread.closed or not (thread.turn and thread.looks_finished):
+            continue
+        quiet_s = visit.context.quiet_s(record.path, record.mtime_ns)
+        now = Circumstances(visit.context.mode, "alive", quiet_s, 0.0, record.offset < record.size)
+        if closing.turn_is_over(thread, now) and layout.stamp_of(record.path) == (record.size, record.mtime_ns):
+            ThreadAssembler(thread, file.state, visit, visit.changes).close()
+            visit.context.forget_file(record.path)
 
 
 def _is_done(thread: Thread, now: Circumstances) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from cc_langfuse.model import NEVER, Launch, Usage
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.records import USAGE_COLUMNS
@@ -96,12 +98,12 @@ def launch_ended(store: Store, turn_id: str) -> bool | None:
     return None if row is None else bool(row[0])
 
 
-def calls_after(store: Store, session_id: str, after_ms: int) -> list[tuple[int, str, Usage]]:
+def calls_after(store: Store, session_id: str, after_ms: int) -> Iterator[tuple[int, str, Usage]]:
     """The end, model and usage of the session's calls, in that order of time."""
     query = f"""
         SELECT o.end_ms, model, {USAGE_COLUMNS} FROM turns t JOIN observations o ON o.turn_id = t.id
         WHERE t.session_id = ? AND o.end_ms > ? AND input_tokens IS NOT NULL ORDER BY o.end_ms"""
-    return [(row[0], row[1], Usage(*row[2:])) for row in store.db.execute(query, (session_id, after_ms))]
+    return ((row[0], row[1], Usage(*row[2:])) for row in store.db.execute(query, (session_id, after_ms)))
 
 
 def launches_without_agent(store: Store, session_id: str, after_ms: int) -> list[int]:

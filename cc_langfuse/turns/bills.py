@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import astuple
 
-from cc_langfuse.model import UNLOGGED_CALLS, Observation, Usage, stable_id
+from cc_langfuse.model import NEVER, UNLOGGED_CALLS, Observation, Usage, stable_id
 from cc_langfuse.turns.state import PendingBill
+
+# Its end, model and usage.
+Call = tuple[int, str, Usage]
+SUMMED_AT_ONCE = 1000
 
 
 def added_since(before: dict[str, Usage], now: dict[str, Usage]) -> dict[str, Usage] | None:
@@ -23,14 +28,40 @@ def added_since(before: dict[str, Usage], now: dict[str, Usage]) -> dict[str, Us
     return added
 
 
-def calls_covered(bill: PendingBill, logged: list[tuple[str, Usage]], surely: int) -> int:
-    """How many of the calls, in order of time, the total includes.
+def last_moment(bill: PendingBill) -> int:
+    return bill.until_ms - 1 if bill.until_ms else NEVER
 
-    Those after the first `surely` followed the main thread's last row. They may be a background agent's, or already
-    the next process's, which can compact or run a skill before it writes a row.
-    """
-    counts = range(surely + 1, len(logged) + 1)
-    return surely + bisect_left(counts, True, key=lambda count: _beyond(bill, logged[:count]) is None)
+
+class LoggedCalls:
+    """Deals a session's calls out to its bills, both in order of time."""
+
+    def __init__(self, calls: Iterator[Call]) -> None:
+        self._calls = calls
+        self._ahead: deque[Call] = deque()
+
+    def covered_by(self, bill: PendingBill, after_ms: int) -> tuple[list[tuple[str, Usage]], int]:
+        """The usage that the total includes, and the time up to which calls are now dealt out.
+
+        A call after the main thread's last row may be a background agent's. Or it is already the next process's,
+        which can compact or run a skill before it writes a row: then it does not fit.
+        """
+        sure = _by_model(call[1:] for call in self._take(after_ms, min(bill.at_ms, last_moment(bill))))
+        later = list(self._take(after_ms, last_moment(bill)))
+
+        def usage_with(count: int) -> list[tuple[str, Usage]]:
+            return [*sure.items(), *(call[1:] for call in later[:count])]
+
+        count = bisect_left(range(1, len(later) + 1), True, key=lambda n: _beyond(bill, usage_with(n)) is None)
+        self._ahead.extendleft(reversed(later[count:]))
+        return usage_with(count), max(after_ms, bill.at_ms, later[count - 1][0] if count else 0)
+
+    def _take(self, after_ms: int, until_ms: int) -> Iterator[Call]:
+        while call := self._ahead.popleft() if self._ahead else next(self._calls, None):
+            if call[0] > until_ms:
+                self._ahead.appendleft(call)
+                return
+            if call[0] > after_ms:
+                yield call
 
 
 def unlogged_calls(bill: PendingBill, logged: Iterable[tuple[str, Usage]]) -> list[Observation]:
@@ -58,7 +89,10 @@ def _by_model(usages: Iterable[tuple[str, Usage]]) -> dict[str, Usage]:
     grouped: dict[str, list[Usage]] = {}
     for model, usage in usages:
         # The total keeps a suffix such as [1m], which responses lack.
-        grouped.setdefault(model.partition("[")[0], []).append(usage)
+        group = grouped.setdefault(model.partition("[")[0], [])
+        group.append(usage)
+        if len(group) == SUMMED_AT_ONCE:
+            group[:] = [_sum(group)]
     return {model: _sum(group) for model, group in grouped.items()}
 
 

@@ -2,6 +2,8 @@
 
 import json
 
+from cc_langfuse.ingest.settle import Settling
+from tests.support.recording import record
 from tests.support.sessions import MODEL, new_id, text, tool_use
 
 
@@ -194,3 +196,27 @@ def test_a_named_transcript_brings_its_own_agents_and_no_others(rig, session):
         flat.answer("Ready.")
 
     assert set(placed(rig.export("--transcript", session.path, "--no-watch"))) == {"Mine", "Mine too"}
+
+
+def test_a_session_of_many_slices_frees_its_agents_early_and_gives_the_same(rig, session, monkeypatch):
+    session.prompt("Review.")
+    for n in range(12):
+        session.delegate(f"Part {n}")
+    call = session.start_tool("Task", {"prompt": "No id"})
+    agent = session.agent()
+    agent.prompt("No id")
+    agent.delegate("Nested")
+    agent.answer("Fine.")
+    session.result(call, "Fine.")
+    session.exit({MODEL: (1000, 2000, 30000)})
+    whole, held, read_the_rest = record(rig), [], Settling._read_the_rest
+
+    def counting(settling):
+        read_the_rest(settling)
+        held.append(len(settling._visit.files))
+
+    monkeypatch.setattr("cc_langfuse.ingest.reader.BULK_SLICE_BYTES", 1)
+    monkeypatch.setattr(Settling, "_read_the_rest", counting)
+
+    assert record(rig, state="sliced") == whole
+    assert max(held) <= 4
