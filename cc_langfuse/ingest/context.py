@@ -57,7 +57,7 @@ class Context:
         self.redactor = Redactor(settings.redact, settings.redact_patterns)
         self.decoder = Decoder(self.redactor)
         self.processes = Processes()
-        self.parts = Parts(lambda path: any(map(Path(path).is_relative_to, scope.folders)))
+        self.parts = Parts(self.is_watched)
         self.tally = Tally()
         self.labels = Labels(
             settings.user_id, settings.environment, settings.release, settings.task_id, settings.tags, settings.metadata
@@ -83,6 +83,9 @@ class Context:
 
     def _load_prices(self) -> PriceList:
         return PriceList(self.settings.prices, "prices" in self.settings.origins, self._public_prices)
+
+    def is_watched(self, path: str) -> bool:
+        return any(map(Path(path).is_relative_to, self.scope.folders))
 
     def note_discovery(self, path: str) -> None:
         self._discovered += 1

@@ -121,8 +121,10 @@ class Settling:
         """Each goes into the main turn of its time, once the main thread has been read that far."""
         visit, waiting = self._visit, []
         main = self._main.state.thread if self._main else None
+        # After a closing total, this file may be the first to tell of a new process.
+        gone = self._process == "gone" and self._now[file.record.path].waited(BRIEF_S)
         for call in file.state.side_calls:
-            caught_up = main is not None and (main.last_ms >= call.end_ms or self._process == "gone")
+            caught_up = main is not None and (main.last_ms >= call.end_ms or gone)
             caught_up |= (main is None or main.closed) and self._now[file.record.path].waited(closing.MINUTES_S)
             if turn_id := caught_up and history.main_turn_at(visit.store, visit.session_id, call.start_ms):
                 call.turn_id = turn_id

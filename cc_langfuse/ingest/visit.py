@@ -55,6 +55,7 @@ class Visit:
         self.changes = Changes()
         self.changed = False
         self.fallback_ms = 0
+        self._followed = {session_id: False}
         self._reading: OpenFile | None = None
         self._has_stream = any(file.record.role == "stream" for file in self.files.values())
 
@@ -242,6 +243,12 @@ class Visit:
             return history.agent_holding(self.store, observation_id) not in (None, agent_id)
         reading_transcript = self._reading is not None and self._reading.record.role != "stream"
         return self._has_stream and reading_transcript and history.streamed_at(self.store, self.session_id, at_ms)
+
+    def is_followed(self, session_id: str) -> bool:
+        if session_id not in self._followed:
+            paths = [record.path for record in files.main_files(self.store, session_id)]
+            self._followed[session_id] = any(map(layout.stamp_of, filter(self.context.is_watched, paths)))
+        return self._followed[session_id]
 
     def call_in(self, turn_id: str, message_id: str) -> str | None:
         return history.call_in(self.store, turn_id, message_id)

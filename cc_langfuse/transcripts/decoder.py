@@ -137,6 +137,8 @@ class Decoder:
             usage is not None and usage.speed == "fast",
             self._name(line.attributionSkill),
         )
+        if line.requestSessionId and line.requestSessionId != line.sessionId:
+            reply.copied_from = line.requestSessionId
         if usage is not None and usage.iterations:
             reply.iterations = other_calls(usage, message.model or "")
         if isinstance(message.content, str):

@@ -111,6 +111,8 @@ class Reply(Row, gc=False):
     thinking: str = ""
     tools: tuple[ToolUse, ...] = ()
     iterations: tuple[Iteration, ...] = ()
+    # The session that a fork says it copied the row from.
+    copied_from: str = ""
 
 
 class Started(Struct, gc=False):

@@ -20,6 +20,8 @@ REMEMBERED_UUIDS = 64
 LOOKAHEAD_ROWS = 50
 # Of those that no id names.
 MOST_AGENTS_AT_ONCE = 100
+# The first two can run ahead of earlier rows; the last can come from the process that is exiting.
+NO_SIGN_OF_RESUMING = (rows.Request, rows.ToolBegan, rows.ToolResult)
 
 
 class _Cursor(Struct):
@@ -49,8 +51,7 @@ class Assembler:
         state, feed, cursor = self._state, self._own.feed, self._cursor
         cursor.said = said
         for cursor.index, row in enumerate(said):
-            # These two can run ahead of the rows that they follow in time.
-            if state.ends_with_bill and row.at_ms and not isinstance(row, rows.Request | rows.ToolBegan):
+            if state.ends_with_bill and row.at_ms and not isinstance(row, NO_SIGN_OF_RESUMING):
                 state.ends_with_bill = False
                 for bill in takewhile(lambda bill: not bill.until_ms, reversed(state.bills)):
                     bill.until_ms = row.at_ms
@@ -91,7 +92,7 @@ class Assembler:
 
     def _bill(self, row: rows.Bill) -> None:
         state, thread = self._state, self._state.thread
-        self._own.close()
+        self._own.exited()
         first = state.last_bill is None
         before = state.last_bill[1] if state.last_bill and state.last_bill[0] == row.count_id else {}
         added = added_since(before, row.totals)
@@ -104,7 +105,7 @@ class Assembler:
             key = f"{turn_id} {sum(usage.total for usage in row.totals.values())}"
             state.bills.append(PendingBill(key, added or {}, thread.last_ms, turn_id))
         state.last_bill, state.ends_with_bill = (row.count_id, row.totals), True
-        thread.phase, thread.has_short_usage, thread.requests = "exited", False, []
+        thread.has_short_usage = False
 
     def _embedded(self, row: rows.Embedded) -> None:
         state = self._state

@@ -24,6 +24,9 @@ class History(Protocol):
     def is_copy(self, observation_id: str, at_ms: int) -> bool:
         """Whether another session, the thread that a helper copied, or the run's printed output gave it."""
 
+    def is_followed(self, session_id: str) -> bool:
+        """Whether that is another session, whose transcript is still there to give its own rows."""
+
     def call_in(self, turn_id: str, message_id: str) -> str | None:
         """The id of that turn's model call with the message id."""
 

@@ -20,7 +20,7 @@ from cc_langfuse.transcripts import rows
 from cc_langfuse.transcripts.content import tagged
 from cc_langfuse.transcripts.layout import helper_type
 from cc_langfuse.transcripts.rows import Prompt, Row
-from cc_langfuse.turns import calls
+from cc_langfuse.turns import calls, copies
 from cc_langfuse.turns.changes import Changes, History
 from cc_langfuse.turns.requests import end_requests, note_request, report_retries
 from cc_langfuse.turns.state import FileState, OpenTool, Phase, Thread, Unlinked
@@ -60,12 +60,21 @@ class ThreadAssembler:
         self._finish_compaction()
         if thread.turn is None or thread.root is None:
             return
-        if not thread.looks_finished and thread.root.level == "DEFAULT":
-            thread.root.level, thread.root.status = "WARNING", "Unfinished: no answer was recorded"
+        self._mark_if_unfinished()
         calls.abandon_tools(thread, self._changes)
         thread.root.final = thread.turn.closed = True
         self._changes.touch(thread.root)
         self._changes.turns[thread.turn.id] = thread.turn
+
+    def exited(self) -> None:
+        """A tool that the exit kills gets its result a moment later, so that turn is left for silence to close."""
+        thread = self.thread
+        if thread.has_open_tools:
+            calls.finish_call(thread, self._changes)
+            self._mark_if_unfinished()
+        else:
+            self.close()
+        thread.phase, thread.requests = "exited", []
 
     def prompt(self, row: Prompt, at_ms: int) -> None:
         thread = self.thread
@@ -73,7 +82,7 @@ class ThreadAssembler:
         if row.source == "task":
             # The task's own id is the surer one: a notice may lack the other, or have it masked.
             row.tool_use_id = thread.tasks.pop(row.task_id, row.tool_use_id)
-        running = thread.phase not in ("ended", "exited") if row.queued else not thread.looks_finished
+        running = thread.phase not in ("ended", "exited") and (row.queued or not thread.looks_finished)
         if running and (row.queued or (row.source != "person" and not row.certain)):
             self._announce(row, f"prompt {row.uuid}")
         else:
@@ -95,7 +104,8 @@ class ThreadAssembler:
             self._finish_compaction()
         elif row.role == "command output":
             thread.pending_output_ms = at_ms
-            if thread.root and thread.root.subject.startswith("/") and not (thread.call or thread.pending):
+            unanswered = thread.phase == "working" and not (thread.call or thread.pending)
+            if unanswered and thread.root and thread.root.subject.startswith("/"):
                 # A skill that runs in an agent of its own answers without the main thread's model.
                 thread.root.output, thread.phase = tagged(row.text, "local-command-stdout"), "answered"
                 self._advance(at_ms)
@@ -126,8 +136,8 @@ class ThreadAssembler:
         if call is None or not calls.continues(call, row):
             calls.finish_call(thread, changes)
             self._start_pending()
-            id = self._call_id(row)
-            owned = self._own(id, at_ms, new_work=True)
+            id = copies.original_call_id(row, thread, self._history)
+            owned = not copies.is_left_to_original(row, self._history) and self._own(id, at_ms, new_work=True)
             self._finish_compaction()
             asked_ms = end_requests(thread, at_ms, changes, row.request_ref) or thread.last_ms
             call = thread.call = calls.open_call(thread, row, id, at_ms, asked_ms)
@@ -135,7 +145,7 @@ class ThreadAssembler:
         elif row.uuid in call.row_uuids:
             return
         calls.extend_call(call, row, at_ms, changes)
-        for use in row.tools:
+        for use in () if copies.is_left_to_original(row, self._history) else row.tools:
             id = calls.tool_id(call, use)
             if id not in call.observation.calls and self._own(id, at_ms) and thread.turn:
                 thread.call = call
@@ -162,7 +172,7 @@ class ThreadAssembler:
         if thread.root and not tool:
             thread.early_results = [*thread.early_results[1 - MOST_EARLY_RESULTS :], row]
         else:
-            if thread.phase in ("unsure", "answered"):
+            if thread.phase in ("unsure", "answered") or (thread.phase == "stopped" and not thread.closed):
                 thread.phase = "working"
             if tool or thread.last_ms:
                 self._advance(at_ms)
@@ -185,7 +195,8 @@ class ThreadAssembler:
                 thread.root.level, thread.root.status = "ERROR", event.status
         thread.phase = "stopped" if row.fatal else "working"
         self._advance(at_ms)
-        if row.fatal:
+        # A call that a broken stream got as far as is still run, and its result can set the model going again.
+        if row.fatal and not thread.has_open_tools:
             self.close()
 
     def interrupt(self, _: rows.Interrupt, at_ms: int) -> None:
@@ -238,6 +249,11 @@ class ThreadAssembler:
     def forked_agent(self, _: rows.ForkedAgent, __: int) -> None:
         self.thread.skips_replies = True
 
+    def _mark_if_unfinished(self) -> None:
+        root = self.thread.root
+        if root and root.level == "DEFAULT" and not self.thread.looks_finished:
+            root.level, root.status = "WARNING", "Unfinished: no answer was recorded"
+
     def _finish_compaction(self) -> None:
         if event := self.thread.compaction:
             event.final, self.thread.compaction = True, None
@@ -263,13 +279,6 @@ class ThreadAssembler:
         if root := thread.root:
             root.end_ms, thread.closed = max(root.end_ms, at_ms), False
             self._changes.touch(root)
-
-    def _call_id(self, row: rows.Reply) -> str:
-        """1.0 copies a response without its request id, which the original's id was made from."""
-        id, thread = calls.call_id(row), self.thread
-        if row.key or thread.root or not thread.copied_turn_id or self._history.is_copy(id, row.at_ms):
-            return id
-        return self._history.call_in(thread.copied_turn_id, row.message_id) or id
 
     def _own(self, id: str, at_ms: int, *, new_work: bool = False) -> bool:
         """Gives an observation a turn of this session to lie in, unless it is a copy."""
@@ -303,7 +312,11 @@ class ThreadAssembler:
         thread.phase, thread.last_ms, thread.responses, thread.tools = "working", prompt.at_ms, 0, {}
         thread.turn = thread.root = thread.call = thread.last_context = None
         known = changes.turns.get(id) or history.turn(id)
-        if self._is_anothers(known) if known else may_be_copy and self._is_copy(id):
+        if known:
+            copied = copies.is_anothers(known, thread, history)
+        else:
+            copied = may_be_copy and copies.is_copied_turn(id, self._next_reply(), history)
+        if copied:
             thread.copied_turns, thread.copied_turn_id = thread.copied_turns + 1, id
             self._file.forked = True
             return
@@ -327,16 +340,6 @@ class ThreadAssembler:
                 waiting.previous_id, waiting.previous_end_ms = previous.id, previous.end_ms
                 waiting.woken = prompt.source == "task"
             self._file.unlinked.append(waiting)
-
-    def _is_anothers(self, turn: Turn) -> bool:
-        agent_id = self.thread.agent_id
-        return turn.session_id != self._history.session_id or bool(helper_type(agent_id) and turn.agent_id != agent_id)
-
-    def _is_copy(self, turn_id: str) -> bool:
-        """A fork of a fork has uuids that we never saw, but the same model calls."""
-        if reply := self._next_reply():
-            return self._history.is_copy(calls.call_id(reply), reply.at_ms)
-        return self._history.is_copy(turn_id, 0)
 
     def _announce(self, prompt: Prompt, key: str) -> None:
         if self.thread.root is None or (self.thread.agent_id and prompt.source != "task"):

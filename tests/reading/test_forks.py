@@ -89,3 +89,22 @@ def test_a_copy_without_request_ids_and_with_new_times_counts_once(rig, session)
     kinds = [span.kind for span in rig.export()]
 
     assert (kinds.count("generation"), kinds.count("tool"), kinds.count("agent")) == (3, 1, 2)
+
+
+def test_a_fork_that_arrives_before_the_last_rows_of_its_original_leaves_them_to_it(rig, session):
+    session.prompt("Look.")
+    session.bash("ls")
+    session.answer("Seen.")
+    session.turn("More.")
+    lines = session.path.read_text().splitlines(keepends=True)
+    session.path.write_text(lines[0])
+    fork = rig.transcript()
+    for row in map(json.loads, lines):
+        fork.write({**row, "sessionId": fork.id, **({"requestSessionId": session.id} if "requestId" in row else {})})
+    fork.turn("Go on.")
+    rig.run("--once")
+    session.append("".join(lines[1:]).encode())
+
+    sessions = Counter(span.attributes["session.id"] for span in rig.export())
+
+    assert sessions == {session.id: 8, fork.id: 3}

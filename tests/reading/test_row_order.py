@@ -1,5 +1,10 @@
 """Rows that reach the file in another order than they happened in."""
 
+import os
+import time
+
+import pytest
+
 from tests.support.recording import record
 from tests.support.sessions import text, tool_use
 
@@ -86,16 +91,30 @@ def test_a_result_ahead_of_its_call_completes_it(rig, session):
     assert {span.level for span in spans} == {"DEFAULT"}
 
 
-def test_a_stream_that_broke_after_a_tool_call_does_not_end_the_turn(rig, session):
+@pytest.mark.parametrize(("marked", "level"), [({"streamCutCause": "server_error"}, "WARNING"), ({}, "ERROR")])
+def test_a_stream_that_broke_after_a_tool_call_does_not_end_the_turn(rig, session, marked, level):
     session.prompt("Go.")
     call = session.start_tool("Bash", {"command": "ls"})
-    cut = {"isApiErrorMessage": True, "streamCutCause": "server_error"}
-    session.call(text("API Error: Cut short"), model="<synthetic>", usage={}, **cut)
-    rig.run("--once")
+    session.call(text("API Error: Cut short"), model="<synthetic>", usage={}, **marked)
+    assert not named(record(rig, "watch"), "Tool: Bash")[0].get("final")
     session.result(call, "a.py")
     session.answer("Done.")
 
     levels = {span.name: span.level for span in rig.export()}
 
     assert (levels["Claude Code - Turn 1"], levels["Tool: Bash"]) == ("DEFAULT", "DEFAULT")
-    assert levels["API Error"] == "WARNING"
+    assert levels["API Error"] == level
+
+
+def test_a_result_that_follows_the_closing_total_completes_its_call(rig, session):
+    session.prompt("Go.")
+    call = session.start_tool("Bash", {"command": "sleep 99"})
+    session.exit()
+    os.utime(session.path, (time.time() + 60,) * 2)
+    assert not named(record(rig, "watch"), "Tool: Bash")[0].get("final")
+    session.result(call, "Exit code 137", error=True)
+
+    found = record(rig, "once")
+
+    [tool], [turn] = named(found, "Tool: Bash"), named(found, "Claude Code - Turn 1")
+    assert (tool["output"], turn["level"], turn["final"]) == ("Exit code 137", "WARNING", True)
