@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import fnmatch
 import json
+import os
 import re
 from pathlib import Path
 
@@ -20,14 +22,22 @@ def project_name(cwd: str) -> str:
 
 def opts_out(cwd: str) -> bool:
     """Whether `.claude/settings*.json` in the folder, or in one above it short of home, turns tracing off."""
-    folder, home = Path(cwd), Path.home()
-    if not folder.is_absolute() or "\0" in cwd:
+    if not os.path.isabs(cwd) or "\0" in cwd:
         return False
-    folders = [above for above in (folder, *folder.parents) if above == folder or not home.is_relative_to(above)]
+    folder, home = os.path.normpath(cwd), os.path.join(os.path.expanduser("~"), "")
+    while not any(map(_turns_off, _settings_files(folder))):
+        folder = os.path.dirname(folder)
+        if home.startswith(os.path.join(folder, "")) or folder == os.path.dirname(folder):
+            return False
+    return True
+
+
+def _settings_files(folder: str) -> list[Path]:
     try:
-        return any(_turns_off(file) for above in folders for file in (above / ".claude").glob("settings*.json"))
+        names = os.listdir(os.path.join(folder, ".claude"))
     except OSError:
-        return False
+        return []
+    return [Path(folder, ".claude", name) for name in fnmatch.filter(names, "settings*.json")]
 
 
 def _turns_off(file: Path) -> bool:

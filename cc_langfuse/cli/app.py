@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 
 import typer
@@ -22,3 +23,6 @@ def main() -> None:
         sys.exit(f"cc-langfuse: {error}")
     except OSError as error:
         sys.exit(f"cc-langfuse: {error.filename or 'A system call failed'}: {error.strerror or error}.")
+    finally:
+        # Spares the exit a last search for cycles among all that was imported.
+        gc.freeze()

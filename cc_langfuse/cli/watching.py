@@ -23,6 +23,10 @@ HOW_TO_CONNECT = (
     "Nothing is sent. To connect Langfuse, run `cc-langfuse init`, "
     "or set LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY and TRACE_TO_LANGFUSE=true."
 )
+IDS_STAY = (
+    "No new turn was recorded, so the trace seed or traceparent had no effect: a turn keeps the trace id "
+    "that it was first stored with. A new --state-dir starts afresh."
+)
 
 
 class Request(Struct):
@@ -90,6 +94,8 @@ def _once(settings: Settings, scope: Scope, request: Request) -> None:
     print(_summary(outcome, scope))
     for note in sent.notes if sent else [HOW_TO_CONNECT]:
         print(note, file=sys.stderr)
+    if (settings.trace_seed or settings.traceparent) and not read.turns:
+        print(IDS_STAY, file=sys.stderr)
     problems = [*read.problems[:3], sent.problem if sent else "", "Stopped before the end." * outcome.stopped]
     if problem := " ".join(filter(None, problems)):
         raise UserError(problem)

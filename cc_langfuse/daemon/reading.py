@@ -48,6 +48,8 @@ def read_files(
     from cc_langfuse.ingest.reader import Reader
 
     with Store(settings.store_path) as store:
+        if settings.trace:
+            store.leave_checkpoints_to_others()
         return _read_to_end(Reader(store, settings, scope, mode, public_prices), on_progress, stop)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import multiprocessing
 import signal
@@ -42,8 +43,8 @@ class ReadingProcess:
         self._process.start()
         to_parent.close()
         if first_run:
-            # It is about to be needed, and takes as long to load as the child takes to get that far.
-            import_module("cc_langfuse.pricing.public_list")
+            # They are about to be needed, and take as long to load as the child takes to get that far.
+            _load_prices()
 
     def __enter__(self) -> Self:
         return self
@@ -80,6 +81,14 @@ class ReadingProcess:
         return None
 
 
+def _load_prices() -> None:
+    # The list is many objects that live to the end. The cycle collector would go through them again and again.
+    gc.disable()
+    import_module("genai_prices.data")
+    gc.freeze()
+    gc.enable()
+
+
 class _Parent(logging.Handler):
     """The child's end."""
 
@@ -102,6 +111,7 @@ class _Parent(logging.Handler):
 def _child(settings: Settings, scope: Scope, mode: Mode, to_parent: Connection, parents_end: Connection) -> None:
     # With this end closed, the next message fails if the parent was killed, and we end too.
     parents_end.close()
+    gc.freeze()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     parent, logger = _Parent(to_parent), logging.getLogger("cc_langfuse")

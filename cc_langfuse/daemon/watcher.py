@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -28,8 +27,6 @@ from cc_langfuse.store.health import note_watched_paths
 
 log = logging.getLogger(__name__)
 RETRY_STORE_S = 2.0
-# How long the reader may keep the other threads waiting during a backfill; Python's own 5 ms add up.
-SWITCH_INTERVAL_S = 0.0005
 
 OnProgress = Callable[[Reader], None]
 """Called after each slice of the first catch-up, and once more when that is done."""
@@ -47,7 +44,6 @@ def run_watcher(
     if not exclusive:
         settings = replace(settings, trace=False, webhook_url="", retention_days=None)
     watcher = Watcher(settings, scope, exclusive, on_page, on_progress)
-    sys.setswitchinterval(SWITCH_INTERVAL_S)
     with ExitStack() as stack:
         stack.enter_context(on_stop_signals(watcher.stop))
         if exclusive:

@@ -13,7 +13,6 @@ from cc_langfuse.export.failures import Failure, Misconfigured, Unreachable
 from cc_langfuse.export.ledger import note_error
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.outbox import writing
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ class Run:
         self.progress_at = time.monotonic()
 
     def writing(self) -> AbstractContextManager[None]:
-        return writing(self.store, self.stop.is_set)
+        return self.store.transaction(self.stop.is_set)
 
     def count(self, delivered: int = 0, already_held: int = 0) -> None:
         self.delivered += delivered

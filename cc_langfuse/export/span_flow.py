@@ -24,9 +24,11 @@ from cc_langfuse.store.records import observations_by_id
 FLIGHT_SIZE = 1_500_000
 # With each failure, suspects are spread over this many times more requests, until the one at fault is alone.
 SPREAD = 4
+LONG_BACKLOG_TURNS = 50
 
 # Each has one flight at a time, so live turns never wait behind history, and nothing waits behind suspects.
-Queue = Literal["live", "history", "suspects"]
+# A long backlog gets a second one, which is encoded while the first is on its way.
+Queue = Literal["live", "history", "more history", "suspects"]
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +99,8 @@ class SpanFlow:
 
     def _candidates(self, queue: Queue) -> Iterator[tuple[Place, Unsent | Parcel]]:
         backlog = self._backlog
+        if queue == "more history" and (self.backoff.failures or len(backlog.unsent) < LONG_BACKLOG_TURNS):
+            return
         for place, parcel in backlog.parcels:
             home = "suspects" if parcel.suspect else "history"
             if home == queue and (parcel.state == "queued" or parcel.n in self._retries):

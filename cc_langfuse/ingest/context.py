@@ -32,7 +32,6 @@ class Tally(Struct):
     """What this run has read."""
 
     bytes_read: int = 0
-    sessions: set[str] = set()
     turns: int = 0
     damaged_lines: int = 0
     unknown_rows: int = 0

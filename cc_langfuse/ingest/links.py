@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from cc_langfuse.ingest.visit import OpenFile, Visit
+from cc_langfuse.ingest.open_file import OpenFile
+from cc_langfuse.ingest.visit import Visit
 from cc_langfuse.model import Turn
 from cc_langfuse.store import history, writing
 from cc_langfuse.transcripts.layout import agent_meta
@@ -29,7 +30,7 @@ def link_agents(visit: Visit, opened: list[OpenFile], circumstances: dict[str, C
 def link_by_unique_id(visit: Visit, opened: list[OpenFile]) -> None:
     """Only the links that no row yet to be read could change."""
     for waiting, file in _waiting(opened):
-        stored = visit.turn(waiting.turn_id)
+        stored = visit.history.turn(waiting.turn_id)
         if stored is None or stored.root_id:
             continue
         agent = _describe(visit, file, waiting)
@@ -46,7 +47,7 @@ def _waiting(opened: list[OpenFile]) -> list[tuple[Unlinked, OpenFile]]:
 
 
 def _link(visit: Visit, file: OpenFile, waiting: Unlinked, speaking: list[Thread], now: Circumstances) -> bool:
-    stored = visit.turn(waiting.turn_id)
+    stored = visit.history.turn(waiting.turn_id)
     if stored is None or stored.root_id:
         return True
     agent = _describe(visit, file, waiting)
@@ -100,8 +101,8 @@ def _describe(visit: Visit, file: OpenFile, waiting: Unlinked) -> Agent:
 
 def _placed(visit: Visit, turn: Turn, agent: Agent, link: Link, *, forced: bool) -> Turn:
     launch = link.launch
-    previous = visit.turn(agent.turn.previous_id) if agent.turn.previous_id else None
-    above = visit.turn(launch.turn_id) if launch else previous
+    previous = visit.history.turn(agent.turn.previous_id) if agent.turn.previous_id else None
+    above = visit.history.turn(launch.turn_id) if launch else previous
     if previous:
         family = previous.name.rpartition(" Turn ")[0]
     else:

@@ -28,7 +28,7 @@ from cc_langfuse.turns.closing import BRIEF_S, Mode
 
 log = logging.getLogger(__name__)
 # One transaction's worth. Live rows and the sender wait for no more than this.
-SLICE_BYTES = 2 << 20
+SLICE_BYTES = 1500 << 10
 # With no live rows to wait for it, a larger one rewrites fewer index pages.
 BULK_SLICE_BYTES = 8 << 20
 # What a file costs beyond its bytes.
@@ -187,7 +187,9 @@ class Reader:
 
     def _read_ahead(self) -> Slice:
         sliced: Slice = []
-        room = SLICE_BYTES if self.context.mode == "watch" else BULK_SLICE_BYTES
+        # The slices shrink towards the end, so that the sender finishes soon after us.
+        bulk = 0 if self.context.mode == "watch" else (self.bytes_found - self.tally.bytes_read) // 2
+        room = min(max(SLICE_BYTES, bulk), BULK_SLICE_BYTES)
         live = self._backlog.has_live
         while room > 0 and self._backlog and live == self._backlog.has_live:
             work = self._backlog.take()

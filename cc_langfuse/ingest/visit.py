@@ -5,12 +5,12 @@ from __future__ import annotations
 import logging
 from functools import cached_property
 
-import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from cc_langfuse.ingest.context import Context
+from cc_langfuse.ingest.open_file import OpenFile, decode_state, encode_state, opened
 from cc_langfuse.ingest.pieces import Piece, position_of, read_piece
+from cc_langfuse.ingest.stored_history import StoredHistory
 from cc_langfuse.model import Session, Turn, stable_id
 from cc_langfuse.projects import project_name
 from cc_langfuse.store import files, history, records, writing
@@ -18,7 +18,6 @@ from cc_langfuse.store.files import FileRecord
 from cc_langfuse.store.hosts import folder_host
 from cc_langfuse.store.runs import Run, run_at
 from cc_langfuse.transcripts import layout
-from cc_langfuse.transcripts.layout import Location
 from cc_langfuse.transcripts.tail import MAX_LINE_BYTES
 from cc_langfuse.turns.assembler import Assembler
 from cc_langfuse.turns.changes import Changes
@@ -27,37 +26,18 @@ from cc_langfuse.turns.state import FileState, Thread
 log = logging.getLogger(__name__)
 TITLE_CHARS = 80
 
-_decode_state = msgspec.msgpack.Decoder(FileState).decode
-_encode_state = msgspec.msgpack.Encoder().encode
-
-
-class OpenFile(Struct, gc=False):
-    record: FileRecord
-    state: FileState
-    location: Location
-    # The record as it is in the store, if it is there.
-    stored: FileRecord | None
-
-    @property
-    def is_main(self) -> bool:
-        return self.location.role == "main"
-
 
 class Visit:
-    """Also the `History` that assembly asks."""
-
     def __init__(self, context: Context, session_id: str) -> None:
         self.context, self.store, self.session_id = context, context.store, session_id
         self._stored = records.get_session(self.store, session_id)
         masking = context.redactor.fingerprint
         self.session = replace(self._stored) if self._stored else Session(session_id, masking=masking)
-        self.files = {record.path: _opened(record) for record in files.main_files(self.store, session_id)}
+        self.files = {record.path: opened(record) for record in files.main_files(self.store, session_id)}
         self.changes = Changes()
         self.changed = False
-        self.fallback_ms = 0
-        self._followed = {session_id: False}
-        self._reading: OpenFile | None = None
-        self._has_stream = any(file.record.role == "stream" for file in self.files.values())
+        has_stream = any(file.record.role == "stream" for file in self.files.values())
+        self.history = StoredHistory(context, session_id, has_stream=has_stream)
 
     @cached_property
     def run(self) -> Run | None:
@@ -66,7 +46,7 @@ class Visit:
     def file(self, path: str) -> OpenFile:
         if path not in self.files:
             if record := files.get_file(self.store, path):
-                self.files[path] = _opened(record)
+                self.files[path] = opened(record)
             else:
                 self.context.note_discovery(path)
                 location = layout.locate(path)
@@ -77,7 +57,7 @@ class Visit:
     def open_unsettled(self) -> None:
         for record in files.unsettled_companions(self.store, self.session_id):
             if record.path not in self.files:
-                self.files[record.path] = _opened(record)
+                self.files[record.path] = opened(record)
 
     def read(self, path: str, piece: Piece | None = None) -> bool:
         """Takes in the file's next piece, and says whether that was its last."""
@@ -147,16 +127,15 @@ class Visit:
                 turn.trace_id, turn.parent_id = settings.traceparent
             elif settings.trace_seed and not turn.agent_id:
                 turn.trace_id = stable_id(f"{settings.trace_seed}:{turn.number}", 32)
-        if self._reading and self._reading.record.role == "stream" and not turn.agent_id:
+        if self.history.reading and self.history.reading.record.role == "stream" and not turn.agent_id:
             turn.link = history.FROM_STREAM
         self.context.tally.turns += 1
-        self.context.tally.sessions.add(self.session_id)
 
     def save(self) -> None:
         self.flush()
         for file in self.files.values():
             file.state.shed_stored_text()
-            file.record.state, file.record.unsettled = _encode_state(file.state), int(file.state.unsettled)
+            file.record.state, file.record.unsettled = encode_state(file.state), int(file.state.unsettled)
         files.save_files(self.store, [file.record for file in self.files.values() if file.record != file.stored])
         # A new file can bring the session into a run's scope.
         self.changed |= self._stored is not None and not all(file.stored for file in self.files.values())
@@ -168,7 +147,7 @@ class Visit:
         if path and not self.is_foreign(path):
             self.read_to_end(path)
             earlier = self.file(path).state
-            file.state, earlier.unlinked = _decode_state(_encode_state(earlier)), []
+            file.state, earlier.unlinked = decode_state(encode_state(earlier)), []
 
     def _start_over(self, file: OpenFile) -> None:
         """Ids come from the rows, so reading a file again adds only what is new in it."""
@@ -210,10 +189,10 @@ class Visit:
 
     def _assemble(self, file: OpenFile, piece: Piece) -> None:
         context, session, state = self.context, self.session, file.state
-        self._reading, self.fallback_ms, self.changed = file, piece.chunk.mtime_ns // 10**6, True
+        self.history.reading, self.history.fallback_ms, self.changed = file, piece.chunk.mtime_ns // 10**6, True
         state.forked |= piece.decoded.forked
         stale_before = len(state.stale)
-        assembler = Assembler(state, self, self.changes, from_stream=file.record.role == "stream")
+        assembler = Assembler(state, self.history, self.changes, from_stream=file.record.role == "stream")
         assembler.feed(piece.decoded.rows)
         if assembler.cwd and (not session.cwd or (file.is_main and not piece.start.offset)):
             session.cwd, session.project = assembler.cwd, context.redactor.mask(project_name(assembler.cwd))[:100]
@@ -228,36 +207,3 @@ class Visit:
         self.flush()
         if len(state.stale) > stale_before:
             state.stale_revision = self.store.revision
-
-    def turn(self, turn_id: str) -> Turn | None:
-        return records.get_turn(self.store, turn_id)
-
-    def last_number(self, agent_id: str) -> int:
-        return history.last_turn_number(self.store, self.session_id, agent_id)
-
-    def is_copy(self, observation_id: str, at_ms: int) -> bool:
-        if history.session_holding(self.store, observation_id) not in (None, self.session_id):
-            return True
-        agent_id = self._reading.location.agent_id if self._reading else ""
-        if layout.helper_type(agent_id):
-            return history.agent_holding(self.store, observation_id) not in (None, agent_id)
-        reading_transcript = self._reading is not None and self._reading.record.role != "stream"
-        return self._has_stream and reading_transcript and history.streamed_at(self.store, self.session_id, at_ms)
-
-    def is_followed(self, session_id: str) -> bool:
-        if session_id not in self._followed:
-            paths = [record.path for record in files.main_files(self.store, session_id)]
-            self._followed[session_id] = any(map(layout.stamp_of, filter(self.context.is_watched, paths)))
-        return self._followed[session_id]
-
-    def call_in(self, turn_id: str, message_id: str) -> str | None:
-        return history.call_in(self.store, turn_id, message_id)
-
-    def has_own_file(self, agent_id: str) -> bool:
-        return self._reading is not None and layout.has_agent_file(self._reading.location.base, agent_id)
-
-
-def _opened(record: FileRecord) -> OpenFile:
-    location = layout.locate(record.path)
-    state = _decode_state(record.state) if record.state else FileState(Thread(location.agent_id))
-    return OpenFile(record, state, location, replace(record))

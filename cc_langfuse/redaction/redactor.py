@@ -19,6 +19,7 @@ _MOST_ROUNDS = 8
 _LONGEST_NAME = 80
 # In {"name": "DB_PASSWORD", "value": ...} the name is a value itself.
 _LABELS = ("name", "Name", "key", "Key")
+_SHORT = 200
 
 
 class Redactor:
@@ -30,6 +31,8 @@ class Redactor:
         self._own = OwnPatterns(patterns) if patterns else None
         # The same few keys come with every tool call.
         self._read_key = lru_cache(maxsize=512)(lambda key: (self.mask(key), self._name_in(key)))
+        # So do a session's paths and commands.
+        self._mask_short = lru_cache(maxsize=1024)(self.mask)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -61,7 +64,9 @@ class Redactor:
 
     def _mask_value(self, value: Json, name: str = "") -> Json:
         if isinstance(value, str):
-            return self._mask_named(value, name) if name else self.mask(value)
+            if name:
+                return self._mask_named(value, name)
+            return self._mask_short(value) if len(value) < _SHORT else self.mask(value)
         if isinstance(value, dict):
             members = {}
             for key, item in value.items():

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +16,8 @@ from cc_langfuse.model import now_ms
 SCHEMA_VERSION = 1
 SCHEMA_FOLDER = Path(__file__).with_name("schema")
 BUSY_TIMEOUT_S = 30
+HURRIED_TIMEOUT_S = 0.5
+MOST_LOG_PAGES = 8000
 
 StoreError = sqlite3.DatabaseError
 
@@ -24,6 +27,8 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        # The latest revision, once a transaction has taken one. It is written with the commit.
+        self._revision: int | None = None
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
             # SQLite gives its side files the mode of this one. Closing a file that it has open would drop its locks.
@@ -45,18 +50,41 @@ class Store:
         self.db.close()
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, in_a_hurry: Callable[[], bool] = bool) -> Iterator[None]:
         """Holds the one write lock until the block ends. Inside another transaction it joins that one."""
         if self.db.in_transaction:
             yield
             return
-        self.db.execute("BEGIN IMMEDIATE")
+        self._lock(in_a_hurry)
         try:
             yield
+            if self._revision is not None:
+                self.put("revision", self._revision)
             self.db.execute("COMMIT")
         except BaseException:
             self.db.rollback()
             raise
+        finally:
+            self._revision = None
+
+    def _lock(self, in_a_hurry: Callable[[], bool]) -> None:
+        """Asks every millisecond. SQLite's own wait sleeps up to 100 ms, and misses a busy writer's gaps."""
+        began = time.monotonic()
+        self.db.execute("PRAGMA busy_timeout = 1")
+        try:
+            while not self.db.in_transaction:
+                try:
+                    self.db.execute("BEGIN IMMEDIATE")
+                except sqlite3.OperationalError as error:
+                    patience_s = HURRIED_TIMEOUT_S if in_a_hurry() else BUSY_TIMEOUT_S
+                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() - began > patience_s:
+                        raise
+        finally:
+            self.db.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_S * 1000}")
+
+    def leave_checkpoints_to_others(self) -> None:
+        """For a bulk writer: another connection's commits then move the log into the file, on another core."""
+        self.db.execute(f"PRAGMA wal_autocheckpoint = {MOST_LOG_PAGES}")
 
     def get(self, key: str, default: Any = None) -> Any:
         row = self.db.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
@@ -68,7 +96,7 @@ class Store:
     @property
     def revision(self) -> int:
         """The latest revision. It moves with every change that a view could show."""
-        return int(self.get("revision"))
+        return int(self.get("revision")) if self._revision is None else self._revision
 
     @property
     def created_ms(self) -> int:
@@ -77,7 +105,7 @@ class Store:
     def take_revisions(self, count: int = 1) -> int:
         """Reserves `count` revisions and gives the first. Call it inside a transaction."""
         first = self.revision + 1
-        self.put("revision", first + count - 1)
+        self._revision = first + count - 1
         return first
 
     def _prepare(self) -> None:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import sqlite3
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -13,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from cc_langfuse.model import now_ms
-from cc_langfuse.store.database import BUSY_TIMEOUT_S, Store
+from cc_langfuse.store.database import Store
 from cc_langfuse.store.records import as_json
 
 ParcelState = Literal["unsure", "queued", "set_aside"]
@@ -37,7 +35,7 @@ class Parcel(Struct, frozen=True, gc=False):
 
 
 class Outbox:
-    """Call the methods that write inside `writing`. Those that can lose a race to another process say so."""
+    """Call the methods that write inside a transaction. Those that can lose a race to another process say so."""
 
     def __init__(self, store: Store, destination: int) -> None:
         self._db, self._destination = store.db, destination
@@ -80,28 +78,6 @@ class Outbox:
         query = "SELECT span_ids FROM found_spans WHERE destination = ? AND trace_id = ?"
         row = self._db.execute(query, (self._destination, trace_id)).fetchone()
         return set(row[0].split()) if row else set()
-
-
-@contextmanager
-def writing(store: Store, in_a_hurry: Callable[[], bool] = bool) -> Iterator[None]:
-    """A transaction that asks for the lock every millisecond.
-
-    SQLite's own wait sleeps up to 100 ms at a time, and so misses the gaps that a busy reader leaves.
-    """
-    began = time.monotonic()
-    store.db.execute("PRAGMA busy_timeout = 1")
-    try:
-        while not store.db.in_transaction:
-            try:
-                store.db.execute("BEGIN IMMEDIATE")
-            except sqlite3.OperationalError as error:
-                patience_s = 0.5 if in_a_hurry() else BUSY_TIMEOUT_S
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() - began > patience_s:
-                    raise
-    finally:
-        store.db.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_S * 1000}")
-    with store.db:
-        yield
 
 
 @contextmanager

@@ -21,9 +21,8 @@ def copy_all(store: Store, other: OtherStore) -> None:
             for table, column in [(t, "revision") for t in ("sessions", "turns", "observations", "findings")]
             + [("cursors", "through")]
         )
-        store.put(
-            "revision", max(store.revision, store.db.execute(f"SELECT max(r) FROM ({latest})").fetchone()[0] or 0)
-        )
+        highest = store.db.execute(f"SELECT max(r) FROM ({latest})").fetchone()[0] or 0
+        store.take_revisions(max(0, highest - store.revision))
         if lost:
             _mend_sessions(store, lost)
             _distrust_delivery(store, lost)

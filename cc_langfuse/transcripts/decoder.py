@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -55,7 +56,8 @@ class Decoder:
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        self._names: dict[str | None, str] = {}
+        # For short strings that come again and again, such as a model's name.
+        self._name = lru_cache(maxsize=256)(self._safe_name)
         self._readers: dict[str, Callable[[Line, str, int], list[Row]]] = {
             "assistant": self._assistant,
             "user": self._user,
@@ -90,21 +92,16 @@ class Decoder:
                 place = (line.cwd, line.gitBranch, line.version)
                 version = self._name(line.version or line.claude_code_version)
                 found.rows.append(rows.Place("", 0, line.cwd, self._name(line.gitBranch), version))
-            said = reader(line, _uuid(line), _time(line))
+            at_ms = _time(line)
+            said = reader(line, _uuid(line, at_ms), at_ms)
             if embedded:
                 said = _embed(said, line.agentId or line.agent_id, line.parent_tool_use_id, line.parentUuid)
             found.rows += said
         found.known_rows = len(lines) - len(found.unknown_types)
         return found
 
-    def _name(self, name: str | None) -> str:
-        """A short string that comes again and again, such as a model's."""
-        safe = self._names.get(name)
-        if safe is None:
-            safe = self._redactor.mask(name or "")[:MAX_NAME_CHARS]
-            if len(self._names) < 2000 and len(name or "") <= MAX_NAME_CHARS:
-                self._names[name] = safe
-        return safe
+    def _safe_name(self, name: str | None) -> str:
+        return self._redactor.mask(name or "")[:MAX_NAME_CHARS]
 
     def _text(self, text: str | None) -> str:
         return safe_text(text, self._redactor) if text else ""
@@ -200,7 +197,8 @@ class Decoder:
         inner = line.data.message
         if not isinstance(inner, Line) or inner.type not in ("user", "assistant"):
             return []
-        said = self._readers[inner.type](inner, _uuid(inner), _time(inner) or at_ms)
+        at_ms = _time(inner) or at_ms
+        said = self._readers[inner.type](inner, _uuid(inner, at_ms), at_ms)
         return _embed(said, line.data.agentId, line.parentToolUseID, None)
 
     def _title(self, text: str | None, rank: int) -> list[Row]:
@@ -246,12 +244,12 @@ def _embed(said: list[Row], agent_id: str | None, tool_use_id: str | None, paren
     return [rows.Embedded(row.uuid, 0, row, agent_id or "", tool_use_id or "", parent or "") for row in said]
 
 
-def _uuid(line: Line) -> str:
+def _uuid(line: Line, at_ms: int) -> str:
     if uuid := (line.forkedFrom and line.forkedFrom.messageUuid) or line.uuid:
         return uuid
     # Several rows can share a time, or have none.
     said = stable_id(msgspec.json.encode(line.message).decode(errors="replace")) if line.message else ""
-    return f"{line.sessionId} {line.timestamp} {said}"
+    return f"{line.sessionId} {at_ms} {said}"
 
 
 def _time(line: Line) -> int:

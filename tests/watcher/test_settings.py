@@ -53,6 +53,15 @@ def test_a_dot_env_in_the_working_directory_is_never_read(rig):
     assert "Nothing is sent" in rig.drain().stderr
 
 
+def test_a_trace_seed_that_comes_too_late_says_so(rig):
+    session = rig.transcript()
+    session.turn()
+    named = ("--transcript", session.path, "--no-watch")
+
+    assert "had no effect" not in rig.drain(*named, CC_LANGFUSE_TRACE_SEED="first").stderr
+    assert "had no effect" in rig.drain(*named, CC_LANGFUSE_TRACE_SEED="second").stderr
+
+
 def test_all_configured_folders_are_read_and_named(rig):
     folders = [rig.home / "one" / "projects", rig.home / "two"]
     for folder in folders:
