@@ -14,6 +14,7 @@ from cc_langfuse.daemon.logs import start_logging
 from cc_langfuse.daemon.reading import OnProgress, Read, read_files, read_pipe
 from cc_langfuse.daemon.reading_process import ReadingProcess
 from cc_langfuse.daemon.recovery import with_sound_store
+from cc_langfuse.daemon.tuning import tune_process
 from cc_langfuse.daemon.workers import Workers, on_stop_signals
 from cc_langfuse.model import Scope
 from cc_langfuse.settings import Settings
@@ -35,6 +36,7 @@ class Outcome(Struct):
 
 
 def run_once(settings: Settings, scope: Scope, mode: Mode, *, piped: bool, on_progress: OnProgress) -> Outcome:
+    tune_process()
     stop = threading.Event()
 
     def run() -> Outcome:

@@ -17,6 +17,7 @@ from cc_langfuse.daemon.lock import instance_lock
 from cc_langfuse.daemon.logs import start_logging
 from cc_langfuse.daemon.polling import Poll
 from cc_langfuse.daemon.recovery import with_sound_store
+from cc_langfuse.daemon.tuning import tune_process
 from cc_langfuse.daemon.upkeep import Upkeep
 from cc_langfuse.daemon.workers import Job, Workers, on_stop_signals
 from cc_langfuse.ingest.reader import Reader
@@ -44,6 +45,7 @@ def run_watcher(
     if not exclusive:
         settings = replace(settings, trace=False, webhook_url="", retention_days=None)
     watcher = Watcher(settings, scope, exclusive, on_page, on_progress)
+    tune_process()
     with ExitStack() as stack:
         stack.enter_context(on_stop_signals(watcher.stop))
         if exclusive:

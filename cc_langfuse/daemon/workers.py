@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,8 +14,6 @@ from cc_langfuse.store.database import StoreError, is_corrupt
 log = logging.getLogger(__name__)
 STOP_WITHIN_S = 3.5
 RESTART_AFTER_S = 30.0
-# How long a busy thread may keep the others waiting. SQLite gives way at every row, so Python's own 5 ms add up.
-SWITCH_INTERVAL_S = 0.0005
 
 Job = Callable[[threading.Event, threading.Event], None]
 """Runs until its first event, `stop`, is set. The second, `wake`, is set when the store has changed."""
@@ -30,7 +27,6 @@ class Workers:
         self._running: list[tuple[threading.Thread, threading.Event]] = []
 
     def start(self, name: str, job: Job) -> None:
-        sys.setswitchinterval(SWITCH_INTERVAL_S)
         wake = threading.Event()
         thread = threading.Thread(target=self._keep_running, args=(name, job, wake), name=name, daemon=True)
         self._running.append((thread, wake))
