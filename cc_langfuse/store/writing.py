@@ -34,7 +34,7 @@ def _upsert(columns: str, changing: str) -> str:
 _SAVE_CALL = _upsert(_CALL, f"subject, {_CALL}")
 _SAVE_OTHER = _upsert("tool, generation_id", "tool")
 _SAVE_PAYLOAD = """
-    INSERT INTO payloads (n, metadata, calls, results, thinking, input, output)
+    INSERT OR FAIL INTO payloads (n, metadata, calls, results, thinking, input, output)
     SELECT n, ?, ?, ?, ?, ?, ? FROM observations WHERE id = ? AND revision = ?
     ON CONFLICT (n) DO UPDATE SET metadata = excluded.metadata, calls = excluded.calls, thinking = excluded.thinking,
         output = CASE excluded.output WHEN '' THEN output ELSE excluded.output END"""

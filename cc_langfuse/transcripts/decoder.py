@@ -30,6 +30,8 @@ IGNORED_TYPES = frozenset(
 # 2001 to 2200: a time outside is damage, and would not fit OTLP.
 EARLIEST_MS, LATEST_MS = 10**12, 7 * 10**12
 MAX_NAME_CHARS = 200
+# The others, a sixth of all rows, are context for the model.
+READ_ATTACHMENTS = ("queued_command", "model_call")
 
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 
@@ -85,6 +87,8 @@ class Decoder:
             if reader is None:
                 if line.type not in IGNORED_TYPES:
                     found.unknown_types.append(self._name(line.type))
+                continue
+            if line.attachment is not None and line.attachment.type not in READ_ATTACHMENTS:
                 continue
             _note_sessions(line, found)
             embedded = (main and line.isSidechain) or line.parent_tool_use_id
@@ -185,8 +189,6 @@ class Decoder:
             return []
         if attachment.type == "queued_command":
             return [queued_prompt(attachment, uuid, at_ms, self._redactor)]
-        if attachment.type != "model_call":
-            return []
         if attachment.came is not None:
             return [rows.SideReply(uuid, at_ms, self._name(str(attachment.source)), call_usage(attachment.came.usage))]
         return [rows.SideRequest(uuid, at_ms, self._name(attachment.sent.model if attachment.sent else ""))]

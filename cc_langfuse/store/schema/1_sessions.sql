@@ -78,15 +78,16 @@ CREATE TABLE observations (
 );
 CREATE INDEX observations_by_turn ON observations (turn_id, ready);
 
+-- No column is ever NULL. Declaring that would make SQLite journal each upsert to a temporary file.
 CREATE TABLE payloads (
     n INTEGER PRIMARY KEY,
-    metadata TEXT NOT NULL,
+    metadata TEXT,
     -- Observation ids, separated by spaces.
-    calls TEXT NOT NULL,
-    results TEXT NOT NULL,
-    thinking TEXT NOT NULL,
-    input TEXT NOT NULL,
-    output TEXT NOT NULL
+    calls TEXT,
+    results TEXT,
+    thinking TEXT,
+    input TEXT,
+    output TEXT
 );
 
 CREATE TABLE launches (
