@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
 
-from cc_langfuse.redaction.built_in import built_in_secrets
 from cc_langfuse.redaction.json_values import Json, rewrite
 from cc_langfuse.redaction.names import secrecy
 from cc_langfuse.redaction.own_patterns import OwnPatterns
@@ -56,8 +55,15 @@ class Redactor:
         """Masks inside keys and strings, and whole values under a secret's name."""
         return rewrite(json_text, self._mask_value) if self._enabled or self._own else json_text
 
+    @cached_property
+    def _built_in_secrets(self) -> Callable[[bytes], list[Span]]:
+        # The rules are slow to load, and a report that finds nothing new to read never needs them.
+        from cc_langfuse.redaction.built_in import built_in_secrets
+
+        return built_in_secrets
+
     def _secrets(self, data: bytes) -> list[Span]:
-        spans = built_in_secrets(data) if self._enabled else []
+        spans = self._built_in_secrets(data) if self._enabled else []
         if self._own:
             spans += self._own.secrets(data)
         return spans
