@@ -109,6 +109,7 @@ def _analyse_all(settings: Settings, stop: threading.Event) -> None:
     from cc_langfuse.daemon.upkeep import analyse
 
     with Store(settings.store_path) as store:
+        store.shrink_cache()
         while not (stop.is_set() or analyse(store, settings, ANALYSE_FOR_S)):
             pass
 

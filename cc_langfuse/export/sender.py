@@ -22,7 +22,6 @@ from cc_langfuse.export.transport import Transport
 from cc_langfuse.model import Scope
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store, StoreError, explain, is_corrupt
-from cc_langfuse.store.outbox import shrink_cache
 
 # `drain` gives a host that cannot be reached this long, and a request that is under way at least this long.
 PATIENCE_S = 3.0
@@ -85,7 +84,7 @@ class Sender:
     def _courier(self, stop: Event, wake: Event) -> Iterator[Courier]:
         settings, route = self._settings, self._api.transport.route
         with Store(settings.store_path) as store:
-            shrink_cache(store)
+            store.shrink_cache()
             run = Run(store, settings, self._api, stop, wake)
             if not self._rules.follow_begun:
                 this_run = LastRun(route, self._rules, settings.metadata_only, settings.max_chars, settings.send_scores)

@@ -82,6 +82,10 @@ class Store:
         finally:
             self.db.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_S * 1000}")
 
+    def shrink_cache(self) -> None:
+        """For a connection that reads most pages only once."""
+        self.db.execute("PRAGMA cache_size = -1000")
+
     def leave_checkpoints_to_others(self) -> None:
         """For a bulk writer: another connection's commits then move the log into the file, on another core."""
         self.db.execute(f"PRAGMA wal_autocheckpoint = {MOST_LOG_PAGES}")

@@ -91,11 +91,6 @@ def one_moment(store: Store) -> Iterator[None]:
             store.db.execute("RELEASE reading")
 
 
-def shrink_cache(store: Store) -> None:
-    """For a connection that reads most pages only once."""
-    store.db.execute("PRAGMA cache_size = -1000")
-
-
 def flush_to_disk(store_path: Path) -> None:
     """Makes what was committed survive a power cut. Any thread may call it, and it holds up no writer."""
     # Without a log, all is in the main file. Some network file systems cannot sync, which must not stop delivery.
