@@ -91,7 +91,9 @@ def check_watcher_and_page(program, rig):
 def check_demo(program, rig):
     with serving(program, rig, "demo", "--no-browser", "--speed", "inf") as page:
         [session] = re.findall(r"[0-9a-f]{8}-[0-9a-f-]{27}", rig.output)
-        wait_until(lambda: '"agent"' in page.get(f"/api/sessions/{session}/graph.json").text, "the demo's subagents")
+        wait_until(
+            lambda: '"kind":"agent"' in page.get(f"/api/sessions/{session}/page.html").text, "the demo's subagents"
+        )
 
 
 def check_service(program, rig):
