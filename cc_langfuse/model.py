@@ -25,6 +25,8 @@ RESPONSE_CONTINUED = "Claude Response (continued)"
 MAX_STORED_CHARS = 1_000_000
 # A time later than all others.
 NEVER = 2**62
+# What the path of a run that was piped in starts with.
+STANDARD_INPUT = "-:"
 
 
 def now_ms() -> int:

@@ -14,7 +14,6 @@ from cc_langfuse.alerts.webhook import WebhookError, post_alert
 from cc_langfuse.alerts.weekly import weekly_alerts
 from cc_langfuse.insights.selection import select
 from cc_langfuse.model import now_ms
-from cc_langfuse.redaction import Redactor
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import alerts
 from cc_langfuse.store.alerts import Alert
@@ -34,7 +33,7 @@ STALE_AFTER_MS = 24 * 3_600_000
 class Alerter:
     def __init__(self, settings: Settings, clock: Callable[[], int] = now_ms) -> None:
         self._settings, self._clock = settings, clock
-        self._redactor = Redactor(settings.redact, settings.redact_patterns)
+        self._redactor = settings.redactor()
         self._calendar = select(timezone=settings.timezone)
         # What happens between the watcher's start and the first check is live already.
         self._started_ms = clock()

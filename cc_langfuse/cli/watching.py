@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from cc_langfuse.cli.progress import ImportBar
 from cc_langfuse.errors import UserError
-from cc_langfuse.model import Scope
+from cc_langfuse.insights.figures import plural
+from cc_langfuse.model import STANDARD_INPUT, Scope
 from cc_langfuse.settings import Settings, parsers
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def _scope(settings: Settings, request: Request) -> Scope:
     if request.piped:
         if len(request.transcripts) > 1 or request.named_folders:
             raise UserError("`--transcript -` reads standard input alone. Leave out the other transcripts and folders.")
-        return Scope(transcripts=(f"-:{os.urandom(8).hex()}",))
+        return Scope(transcripts=(STANDARD_INPUT + os.urandom(8).hex(),))
     if request.finalize and not request.once:
         raise UserError("--finalize closes turns at the end of a single run. Add --once.")
     if request.no_watch and not (request.transcripts or request.once):
@@ -103,19 +104,20 @@ def _once(settings: Settings, scope: Scope, request: Request) -> None:
 
 def _summary(outcome: Outcome, scope: Scope) -> str:
     read, sent = outcome.read, outcome.sent
-    parts = [f"{_found(read.sessions, scope)}: {_count(read.turns, 'new turn')} recorded"]
+    parts = [f"{_found(read.sessions, scope)}: {plural(read.turns, 'new turn')} recorded"]
     if sent:
-        parts.append(f"{_count(sent.delivered, 'span')} sent")
+        parts.append(f"{plural(sent.delivered, 'span')} sent")
         parts += [f"{sent.waiting:,} waiting"] * bool(sent.waiting)
     if read.open_turns:
-        parts.append(f"{_count(read.open_turns, 'turn')} still open (--finalize closes them)")
-    parts += [f"{_count(read.damaged_lines, 'damaged line')}"] * bool(read.damaged_lines)
-    parts += [f"{_count(read.unknown_rows, 'unknown row')} skipped"] * bool(read.unknown_rows)
+        parts.append(f"{plural(read.open_turns, 'turn')} still open (--finalize closes them)")
+    parts += [f"{plural(read.damaged_lines, 'damaged line')}"] * bool(read.damaged_lines)
+    parts += [f"{plural(read.unknown_rows, 'unknown row')} skipped"] * bool(read.unknown_rows)
     return ", ".join(parts) + "."
 
 
 def _daemon(settings: Settings, scope: Scope) -> None:
     from cc_langfuse.daemon.watcher import run_watcher
+    from cc_langfuse.export.route import require_route
 
     def show_progress(reader: Reader) -> None:
         bar.show(reader.tally.bytes_read, reader.bytes_found)
@@ -124,8 +126,7 @@ def _daemon(settings: Settings, scope: Scope) -> None:
         bar.close()
         waits = "Watching for more" if reader.sessions else "Waiting for Claude Code to write one"
         print(f"{_found(len(reader.sessions), scope)}. {waits}; Ctrl-C stops.")
-        host = (settings.otlp_endpoint or settings.base_url).split("/")[2].rpartition("@")[2]
-        print(f"Sending to {host}." if settings.trace else HOW_TO_CONNECT, flush=True)
+        print(f"Sending to {require_route(settings).host}." if settings.trace else HOW_TO_CONNECT, flush=True)
 
     with ImportBar() as bar:
         run_watcher(settings, scope, on_page=_print_link, on_progress=show_progress)
@@ -139,9 +140,5 @@ def _print_link(link: str) -> None:
 
 
 def _found(sessions: int, scope: Scope) -> str:
-    places = ["standard input" if path.startswith("-:") else path for path in scope.transcripts]
-    return f"Found {_count(sessions, 'session')} in {', '.join([*places, *map(str, scope.folders)])}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    places = ["standard input" if path.startswith(STANDARD_INPUT) else path for path in scope.transcripts]
+    return f"Found {plural(sessions, 'session')} in {', '.join([*places, *map(str, scope.folders)])}"

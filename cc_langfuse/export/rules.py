@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cc_langfuse.model import Scope, Session
+from cc_langfuse.model import STANDARD_INPUT, Scope, Session
 from cc_langfuse.projects import opts_out, project_root
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.outbox_queries import Place
@@ -34,7 +34,7 @@ class Rules(Struct, frozen=True):
 
     @property
     def pipes(self) -> frozenset[str]:
-        return frozenset(path for path in self.transcripts if path.startswith("-:"))
+        return frozenset(path for path in self.transcripts if path.startswith(STANDARD_INPUT))
 
     def judge(self, session: Session, paths: list[str], begun: bool, window_ms: int) -> Verdict:
         named = not self.transcripts.isdisjoint(paths)

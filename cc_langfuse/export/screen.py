@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from cc_langfuse.model import Observation, Session
-from cc_langfuse.redaction import Redactor, cut, cut_json, mask_observation
+from cc_langfuse.redaction import cut, cut_json, mask_observation
 from cc_langfuse.settings import Settings
 
 # Metadata whose strings are ids or fixed words. Any other string may be conversation text.
@@ -19,7 +19,7 @@ class Screen:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._redactor = Redactor(settings.redact, settings.redact_patterns)
+        self._redactor = settings.redactor()
         self.shows_text = not settings.metadata_only
 
     def label(self, text: str, session: Session) -> str:

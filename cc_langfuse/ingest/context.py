@@ -10,9 +10,8 @@ from msgspec import Struct
 
 from cc_langfuse.errors import UserError
 from cc_langfuse.model import Labels, Scope
-from cc_langfuse.pricing import LookUp, PriceList
+from cc_langfuse.pricing import LookUp
 from cc_langfuse.projects import opts_out
-from cc_langfuse.redaction import Redactor
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 from cc_langfuse.transcripts.decoder import Decoder
@@ -53,7 +52,7 @@ class Context:
     def __init__(self, store: Store, settings: Settings, scope: Scope, mode: Mode, public_prices: LookUp) -> None:
         self._public_prices = public_prices
         self.store, self.settings, self.scope, self.mode = store, settings, scope, mode
-        self.redactor = Redactor(settings.redact, settings.redact_patterns)
+        self.redactor = settings.redactor()
         self.decoder = Decoder(self.redactor)
         self.processes = Processes()
         self.parts = Parts(self.is_watched)
@@ -62,7 +61,7 @@ class Context:
             settings.user_id, settings.environment, settings.release, settings.task_id, settings.tags, settings.metadata
         )
         self._prices_stamp = stamp_of(str(settings.prices))
-        self.prices = self._load_prices()
+        self.prices = self.settings.price_list(self._public_prices)
         # By the monotonic clock, which neither jumps nor counts the time that a laptop sleeps.
         self._grew_at: dict[str, float] = {}
         self._discovered = 0
@@ -75,13 +74,10 @@ class Context:
             return False
         self._prices_stamp = stamp
         try:
-            self.prices = self._load_prices()
+            self.prices = self.settings.price_list(self._public_prices)
         except UserError as error:
             log.warning("%s The prices from before stay in force.", error)
         return True
-
-    def _load_prices(self) -> PriceList:
-        return PriceList(self.settings.prices, "prices" in self.settings.origins, self._public_prices)
 
     def is_watched(self, path: str) -> bool:
         return any(map(Path(path).is_relative_to, self.scope.folders))

@@ -6,11 +6,9 @@ import glob
 import os
 from collections.abc import Callable, Iterator
 
-from cc_langfuse.model import Scope
+from cc_langfuse.model import STANDARD_INPUT, Scope
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.layout import Stamp
-
-STANDARD_INPUT = "-:"
 
 
 class Sources:

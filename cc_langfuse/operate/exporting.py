@@ -77,7 +77,7 @@ def exporter(
     if window.project and not has_sessions(store, window.project):
         raise UserError(f"No project is named {window.project!r}. `cc-langfuse usage --by project` lists them.")
     session = window.session(store, id_or_prefix) if id_or_prefix else None
-    redactor = Redactor(settings.redact, settings.redact_patterns)
+    redactor = settings.redactor()
     if format in ("jsonl", "csv"):
         rows = _rows(store, redactor, [session] if session else latest_sessions(store, window, 0)[::-1], window)
         return partial(_write_csv if format == "csv" else _write_jsonl, rows)

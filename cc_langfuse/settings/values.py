@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    from cc_langfuse.pricing import LookUp, PriceList
+    from cc_langfuse.redaction import Redactor
 
 
 class Origin(Struct, frozen=True):
@@ -99,6 +104,18 @@ class Settings(Struct, frozen=True, kw_only=True):
     @property
     def hook_events_dir(self) -> Path:
         return self.state_dir / "langfuse_hook_events"
+
+    def redactor(self) -> Redactor:
+        """A new one each time, since it keeps caches. Raises UserError for a bad pattern."""
+        from cc_langfuse.redaction import Redactor
+
+        return Redactor(self.redact, self.redact_patterns)
+
+    def price_list(self, public: LookUp | None = None) -> PriceList:
+        """Reads the user's table anew. Raises UserError if it is bad, or was named and is missing."""
+        from cc_langfuse.pricing import PriceList, public_listing
+
+        return PriceList(self.prices, "prices" in self.origins, public or public_listing)
 
     def __repr__(self) -> str:
         # Keys must not reach a log or a traceback.

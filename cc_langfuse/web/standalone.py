@@ -17,7 +17,6 @@ from cc_langfuse.insights.views.feed import SessionFeed
 from cc_langfuse.insights.views.head import findings_of, head_of
 from cc_langfuse.insights.views.masking import if_needed, masked_again
 from cc_langfuse.insights.views.shapes import Changes
-from cc_langfuse.redaction import Redactor
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.records import find_session, observations_of
@@ -35,7 +34,7 @@ def render_html(store: Store, settings: Settings, session_id: str) -> str:
 def html_parts(store: Store, settings: Settings, session_id: str) -> Iterator[str]:
     """The file piece by piece, so that a session of any size can be written out."""
     session = find_session(store, session_id)
-    redactor = if_needed(Redactor(settings.redact, settings.redact_patterns), session)
+    redactor = if_needed(settings.redactor(), session)
     # The file stands still, whatever the session was doing.
     head = replace(head_of(session, redactor), activity="ended")
     yield _head()

@@ -133,6 +133,13 @@ def test_without_file_events_the_poll_finds_new_and_growing_files(rig):
             assert reader.tally.turns == turns
 
 
+def test_the_greeting_names_the_destination_without_its_secrets(rig):
+    rig.watch(TRACE_TO_LANGFUSE="true", CC_LANGFUSE_OTLP_ENDPOINT="http://user:hidden@127.0.0.1:9?token=hidden")
+
+    wait_until(lambda: "Sending to http://127.0.0.1:9." in rig.output)
+    assert "hidden" not in rig.output
+
+
 def test_the_demo_is_delivered_whole_without_finalize(rig):
     langfuse = rig.langfuse
     rig.transcript().turn("Not named")

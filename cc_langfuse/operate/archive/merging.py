@@ -14,8 +14,7 @@ from msgspec.structs import replace
 from cc_langfuse.errors import UserError
 from cc_langfuse.model import Launch, Observation, Session, Turn
 from cc_langfuse.operate.archive.archive_file import SUFFIX, Archive
-from cc_langfuse.pricing import PriceList
-from cc_langfuse.redaction import Redactor, mask_observation
+from cc_langfuse.redaction import mask_observation
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import files, merging, records, writing
 from cc_langfuse.store.database import Store
@@ -100,8 +99,8 @@ def _has_text(observation: Observation) -> bool:
 class _Merger:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self.result = store, Merged()
-        self._redactor = Redactor(settings.redact, settings.redact_patterns)
-        self._prices = PriceList(settings.prices, required="prices" in settings.origins)
+        self._redactor = settings.redactor()
+        self._prices = settings.price_list()
         # By session: the masking that its text went through at the source.
         self._maskings: dict[str, str] = {}
         # By session: what the batch changes of ours.

@@ -13,7 +13,6 @@ from cc_langfuse.errors import UserError
 from cc_langfuse.insights.figures import plural
 from cc_langfuse.operate.doctor.check import Check, ok, problem, some, warning
 from cc_langfuse.operate.settings_file import VARIABLE_OF
-from cc_langfuse.pricing import PriceList
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.settings import VARIABLES, Settings
 from cc_langfuse.settings.load import read_settings_file
@@ -42,8 +41,8 @@ def check_settings(settings: Settings) -> Iterator[Check]:
     if not settings.redact:
         yield warning("Secrets in transcripts are not masked.", "Unset CC_LANGFUSE_REDACT.")
     try:
-        Redactor(settings.redact, settings.redact_patterns)
-        PriceList(settings.prices, required="prices" in settings.origins)
+        settings.redactor()
+        settings.price_list()
     except UserError as error:
         yield problem(str(error))
 

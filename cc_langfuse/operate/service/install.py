@@ -11,8 +11,6 @@ from cc_langfuse.operate.service.launch import plan_launch
 from cc_langfuse.operate.service.launchd import Launchd
 from cc_langfuse.operate.service.systemd import Systemd
 from cc_langfuse.operate.settings_file import update_settings_file
-from cc_langfuse.pricing import PriceList
-from cc_langfuse.redaction import Redactor
 from cc_langfuse.settings import Settings
 
 
@@ -56,8 +54,8 @@ def install_service(settings: Settings, watcher_pid: int | None) -> list[str]:
 
 def _refuse_what_cannot_start(settings: Settings) -> None:
     """A service would fail on these out of sight, again and again."""
-    Redactor(settings.redact, settings.redact_patterns)
-    PriceList(settings.prices, required="prices" in settings.origins)
+    settings.redactor()
+    settings.price_list()
     if settings.trace:
         Transport(settings).close()
 
