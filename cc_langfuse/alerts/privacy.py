@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from cc_langfuse.export.rules import Consent, rules_for
+from cc_langfuse.delivery.rules import Consent, rules_for
 from cc_langfuse.model import Scope, Session
 from cc_langfuse.settings import Settings
 

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 import httpx2
 import msgspec
 
+from cc_langfuse.delivery.http import trusted
 from cc_langfuse.errors import UserError
-from cc_langfuse.export.transport import trusted
 from cc_langfuse.model import now_ms
 from cc_langfuse.redaction import cut
 from cc_langfuse.settings import Settings

@@ -14,8 +14,8 @@ from cc_langfuse.cli.lines import print_lines
 from cc_langfuse.errors import UserError
 
 if TYPE_CHECKING:
-    from cc_langfuse.export.sender import Drained
-    from cc_langfuse.export.verify import Audit, Discrepancy
+    from cc_langfuse.delivery.sender import Drained
+    from cc_langfuse.delivery.verify import Audit, Discrepancy
 
 MOST_LISTED = 30
 
@@ -36,7 +36,7 @@ def verify(
     """Compare the store with what Langfuse really holds."""
     from msgspec.structs import asdict
 
-    from cc_langfuse.export.verify import Verifier
+    from cc_langfuse.delivery.verify import Verifier
     from cc_langfuse.settings.parsers import moment
 
     settings = settings_for(context)
@@ -118,8 +118,8 @@ def preview(
     from msgspec.structs import replace
 
     from cc_langfuse.daemon.catch_up import catch_up
-    from cc_langfuse.export import otlp
-    from cc_langfuse.export.preview import traces_to_send, tree_lines
+    from cc_langfuse.delivery import otlp
+    from cc_langfuse.delivery.preview import traces_to_send, tree_lines
     from cc_langfuse.model import Scope
     from cc_langfuse.store.records import sessions_changed
 

@@ -117,7 +117,7 @@ def _summary(outcome: Outcome, scope: Scope) -> str:
 
 def _daemon(settings: Settings, scope: Scope) -> None:
     from cc_langfuse.daemon.watcher import run_watcher
-    from cc_langfuse.export.route import require_route
+    from cc_langfuse.delivery.endpoint import require_endpoint
 
     def show_progress(reader: Reader) -> None:
         bar.show(reader.tally.bytes_read, reader.bytes_found)
@@ -126,7 +126,7 @@ def _daemon(settings: Settings, scope: Scope) -> None:
         bar.close()
         waits = "Watching for more" if reader.sessions else "Waiting for Claude Code to write one"
         print(f"{_found(len(reader.sessions), scope)}. {waits}; Ctrl-C stops.")
-        print(f"Sending to {require_route(settings).host}." if settings.trace else HOW_TO_CONNECT, flush=True)
+        print(f"Sending to {require_endpoint(settings).host}." if settings.trace else HOW_TO_CONNECT, flush=True)
 
     with ImportBar() as bar:
         run_watcher(settings, scope, on_page=_print_link, on_progress=show_progress)

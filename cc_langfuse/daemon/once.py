@@ -21,7 +21,7 @@ from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store, StoreError
 
 if TYPE_CHECKING:
-    from cc_langfuse.export.sender import Drained
+    from cc_langfuse.delivery.sender import Drained
     from cc_langfuse.turns.closing import Mode
 
 
@@ -86,7 +86,7 @@ def _read_and_send(
         stack.callback(analyst.stop)
         reading = threading.Thread(target=read, daemon=True)
         reading.start()
-        from cc_langfuse.export.sender import Sender
+        from cc_langfuse.delivery.sender import Sender
 
         sent = Sender(settings, scope).drain(reading_done, wake, stop)
         reading.join()

@@ -154,7 +154,7 @@ class Watcher:
 def _jobs(settings: Settings, scope: Scope) -> dict[str, Job]:
     jobs: dict[str, Job] = {}
     if settings.trace:
-        from cc_langfuse.export.sender import Sender
+        from cc_langfuse.delivery.sender import Sender
 
         jobs["sender"] = Sender(settings, scope).run
     if settings.webhook_url:

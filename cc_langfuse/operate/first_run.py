@@ -10,12 +10,12 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from cc_langfuse.delivery.endpoint import destination_of, require_endpoint
+from cc_langfuse.delivery.langfuse import check_connection
+from cc_langfuse.delivery.pending import Backlog
+from cc_langfuse.delivery.recorded import last_run
+from cc_langfuse.delivery.rules import rules_for
 from cc_langfuse.errors import UserError
-from cc_langfuse.export.backlog import Backlog
-from cc_langfuse.export.connection import check_connection
-from cc_langfuse.export.ledger import last_run
-from cc_langfuse.export.route import destination_of, require_route
-from cc_langfuse.export.rules import rules_for
 from cc_langfuse.insights.figures import plural
 from cc_langfuse.model import Scope, now_ms
 from cc_langfuse.operate.archive.archive_file import archive_folder
@@ -92,7 +92,7 @@ def _ask_for(dialogue: Dialogue, field: str, what: str, current: str) -> str:
 
 def _history_choices(store: Store, settings: Settings) -> Iterator[str]:
     everything = rules_for(replace(settings, since_ms=0), Scope(settings.watch_dirs))
-    backlog = Backlog(store, destination_of(store, require_route(settings), None), everything)
+    backlog = Backlog(store, destination_of(store, require_endpoint(settings), None), everything)
     backlog.refresh()
     for name, meaning in HISTORIES.items():
         since_ms = _since_ms(name)

@@ -18,8 +18,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from cc_langfuse.delivery.status import delivery_status, turn_deliveries
 from cc_langfuse.errors import UserError
-from cc_langfuse.export.status import delivery_status, turn_deliveries
 from cc_langfuse.insights.search import search
 from cc_langfuse.insights.selection import Selection
 from cc_langfuse.insights.views.detail import detail_of

@@ -9,8 +9,8 @@ import time
 
 from msgspec import Struct
 
+from cc_langfuse.delivery.status import undelivered_sessions
 from cc_langfuse.errors import UserError
-from cc_langfuse.export.status import undelivered_sessions
 from cc_langfuse.insights.findings import refresh_findings
 from cc_langfuse.insights.selection import DAY_MS, select
 from cc_langfuse.model import Session, now_ms

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import shutil
 
+from cc_langfuse.delivery.http import Transport
 from cc_langfuse.errors import UserError
-from cc_langfuse.export.transport import Transport
 from cc_langfuse.operate.private_files import replacing
 from cc_langfuse.operate.service.launch import plan_launch
 from cc_langfuse.operate.service.launchd import Launchd

@@ -15,24 +15,24 @@ from cc_langfuse.store.outbox_destinations import Destination, find_destination,
 DAY_MS = 86_400_000
 
 
-class Route(Struct, frozen=True):
+class Endpoint(Struct, frozen=True):
     # The URL without any password or query, which makes it fit for the store and the log.
     host: str
     # Stands for the host and the public key.
     digest: str
 
 
-def route_of(settings: Settings) -> Route | None:
+def endpoint_of(settings: Settings) -> Endpoint | None:
     """None without keys or a collector."""
     if not (settings.otlp_endpoint or (settings.public_key and settings.secret_key)):
         return None
     url = urlsplit(settings.otlp_endpoint or settings.base_url)
     host = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{url.path}"
-    return Route(host, stable_id(f"{host} {'' if settings.otlp_endpoint else settings.public_key}", 32))
+    return Endpoint(host, stable_id(f"{host} {'' if settings.otlp_endpoint else settings.public_key}", 32))
 
 
-def require_route(settings: Settings) -> Route:
-    if route := route_of(settings):
+def require_endpoint(settings: Settings) -> Endpoint:
+    if route := endpoint_of(settings):
         return route
     keys = {"LANGFUSE_PUBLIC_KEY": settings.public_key, "LANGFUSE_SECRET_KEY": settings.secret_key}
     missing = " and ".join(name for name, key in keys.items() if not key)
@@ -42,7 +42,7 @@ def require_route(settings: Settings) -> Route:
     )
 
 
-def destination_of(store: Store, route: Route, since_ms: int | None) -> Destination:
+def destination_of(store: Store, route: Endpoint, since_ms: int | None) -> Destination:
     """The destination on record, or a stand-in to which nothing has been sent."""
     now = now_ms()
     # An earlier `since_ms` widens the window only while it is set; see `Rules`.

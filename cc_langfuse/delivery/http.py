@@ -1,4 +1,4 @@
-"""HTTP to the destination: proxies, certificates, and the meaning of each answer."""
+"""HTTP to the destination: proxies, certificates, and what each answer means for the spans that were sent."""
 
 from __future__ import annotations
 
@@ -13,21 +13,9 @@ import httpx2
 from isal import igzip
 
 from cc_langfuse import __version__
+from cc_langfuse.delivery import otlp
+from cc_langfuse.delivery.endpoint import require_endpoint
 from cc_langfuse.errors import UserError
-from cc_langfuse.export import otlp
-from cc_langfuse.export.failures import (
-    Failure,
-    Forbidden,
-    Invalid,
-    KeysRefused,
-    Misconfigured,
-    NotServed,
-    Throttled,
-    TooLarge,
-    Unreachable,
-    Unsure,
-)
-from cc_langfuse.export.route import require_route
 from cc_langfuse.settings import Settings
 
 TIMEOUT = httpx2.Timeout(30, connect=5)
@@ -39,11 +27,53 @@ _EXPORT_HEADERS = {**JSON, "Content-Encoding": "gzip"}
 _NOTHING_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 
+class Failure(Exception):
+    def __init__(self, message: str, retry_after_s: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+
+
+class Unreachable(Failure):
+    """No connection was made, so nothing was sent."""
+
+
+class Throttled(Failure):
+    """Nothing was stored; the server wants a pause."""
+
+
+class Unsure(Failure):
+    """The server may or may not have stored what it was sent."""
+
+
+class Misconfigured(Failure):
+    """Nothing was stored, and nothing will be until a setting or the server changes."""
+
+
+class KeysRefused(Misconfigured):
+    pass
+
+
+class NotServed(Misconfigured):
+    """The route is not there, or is closed to us."""
+
+
+class Forbidden(NotServed):
+    """A firewall also answers so to a request whose content it dislikes."""
+
+
+class TooLarge(Misconfigured):
+    pass
+
+
+class Invalid(Misconfigured):
+    """The server refused the request's content."""
+
+
 class Transport:
     """Several threads may use it at once. Every method raises `Failure`."""
 
     def __init__(self, settings: Settings) -> None:
-        self.route = require_route(settings)
+        self.route = require_endpoint(settings)
         self.collector = bool(settings.otlp_endpoint)
         self._base_url = settings.otlp_endpoint or settings.base_url
         self._traces_url = _traces_url(settings)

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from typing import Literal, TypeVar
 from urllib.parse import quote
@@ -13,12 +14,12 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from cc_langfuse.export.failures import Invalid, NotServed, Throttled
-from cc_langfuse.export.otlp import encode
-from cc_langfuse.export.transport import Transport
+from cc_langfuse.delivery.http import Failure, Invalid, NotServed, Throttled, Transport
+from cc_langfuse.delivery.otlp import encode
+from cc_langfuse.errors import UserError
+from cc_langfuse.settings import Settings
 
 T = TypeVar("T")
-
 # The Hobby plan's limit.
 REQUESTS_PER_MINUTE = 30
 IDS_PER_QUERY = 150
@@ -26,6 +27,7 @@ IDS_PER_QUERY = 150
 FILTER_CHARS = 7000
 TRIES_WHEN_THROTTLED = 5
 OBSERVATIONS = "/api/public/v2/observations"
+OLDEST_LANGFUSE = (3, 98, 2)
 
 
 class Project(Struct, rename="camel"):
@@ -164,3 +166,26 @@ class Api:
             else:
                 self.last_answer_at = time.monotonic()
                 return answer
+
+
+class Connection(Struct, frozen=True):
+    host: str
+    # These are empty for a collector, and where the server does not say.
+    project: str = ""
+    version: str = ""
+
+
+def check_connection(settings: Settings) -> Connection:
+    """Raises UserError with the cause and the fix."""
+    with closing(Transport(settings)) as transport:
+        api = Api(transport, patient=False)
+        try:
+            transport.check_export()
+            project = api.project()
+            version = "" if transport.collector else api.version()
+        except Failure as failure:
+            raise UserError(str(failure)) from failure
+    numbers = tuple(int(part) for part in version.partition("-")[0].split(".") if part.isdecimal())
+    if len(numbers) == 3 and numbers < OLDEST_LANGFUSE:
+        raise UserError(f"{transport.route.host} runs Langfuse {version}; 3.98.2 or later is needed. Upgrade it.")
+    return Connection(transport.route.host, project.name if project else "", version)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from cc_langfuse.export.rules import Consent, Rules
+from cc_langfuse.delivery.rules import Consent, Rules
 from cc_langfuse.model import Session, now_ms
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.outbox import Parcel
@@ -20,9 +21,11 @@ from cc_langfuse.store.outbox_queries import (
     unsent_in,
     unsent_since,
 )
-from cc_langfuse.store.records import sessions_changed
+from cc_langfuse.store.records import get_turn, sessions_changed
 
 LIVE_MS = 120_000
+MOST_LINES = 20
+log = logging.getLogger(__name__)
 
 
 class Backlog:
@@ -153,3 +156,26 @@ class Backlog:
 
 def _judged_by(session: Session) -> tuple[str, str, bool]:
     return session.cwd, session.project, session.opted_out
+
+
+def log_started(backlog: Backlog, roots: Collection[Place]) -> None:
+    if backlog.rules.streaming:
+        _log("streaming trace started", backlog, roots)
+
+
+def log_settled(backlog: Backlog, places: Iterable[Place]) -> None:
+    """For the turns that an answer was about. Call it once the backlog shows that answer."""
+    closed = {place.root_id: place for place in places if place.closed}
+    if closed:
+        unfinished = backlog.unfinished_among(closed)
+        _log("emitted", backlog, [place for root, place in closed.items() if root not in unfinished])
+        _log("partial emit", backlog, [place for root, place in closed.items() if root in unfinished])
+
+
+def _log(what: str, backlog: Backlog, places: Collection[Place]) -> None:
+    if len(places) > MOST_LINES:
+        log.info("%s: %d turns of %d sessions", what, len(places), len({place.session_id for place in places}))
+        return
+    for place in places:
+        if root := get_turn(backlog.store, place.root_id):
+            log.info("%s: turn %d of session %s, trace %s", what, root.number, place.session_id, place.trace_id)

@@ -9,14 +9,13 @@ from threading import Event
 
 from msgspec import Struct
 
+from cc_langfuse.delivery.endpoint import DAY_MS, destination_of
+from cc_langfuse.delivery.http import Failure, Transport
+from cc_langfuse.delivery.langfuse import IDS_PER_QUERY, Api, NoReadBack
+from cc_langfuse.delivery.recorded import last_run, unsent_pipes
+from cc_langfuse.delivery.sender import Drained, Sender
+from cc_langfuse.delivery.status import SetAside, delivery_status
 from cc_langfuse.errors import UserError
-from cc_langfuse.export.api import IDS_PER_QUERY, Api, NoReadBack
-from cc_langfuse.export.failures import Failure
-from cc_langfuse.export.ledger import last_run, unsent_pipes
-from cc_langfuse.export.route import DAY_MS, destination_of
-from cc_langfuse.export.sender import Drained, Sender
-from cc_langfuse.export.status import SetAside, delivery_status
-from cc_langfuse.export.transport import Transport
 from cc_langfuse.model import Scope, now_ms
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store

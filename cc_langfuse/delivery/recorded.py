@@ -9,15 +9,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cc_langfuse.export.route import Route
-from cc_langfuse.export.rules import Rules
+from cc_langfuse.delivery.endpoint import Endpoint
+from cc_langfuse.delivery.rules import Rules
 from cc_langfuse.model import now_ms
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 
 
 class LastRun(Struct, frozen=True):
-    route: Route
+    route: Endpoint
     rules: Rules
     metadata_only: bool = False
     max_chars: int = sys.maxsize

@@ -10,14 +10,13 @@ from itertools import islice
 
 from msgspec import Struct
 
-from cc_langfuse.export.api import Api, iso_time
-from cc_langfuse.export.backlog import Backlog
-from cc_langfuse.export.errands import NEVER, Backoff, Lane
-from cc_langfuse.export.failures import Failure, Invalid, NotServed, TooLarge, Unsure
-from cc_langfuse.export.otlp import encode
-from cc_langfuse.export.rules import Consent
-from cc_langfuse.export.run import Run
-from cc_langfuse.export.screen import Screen
+from cc_langfuse.delivery.background import NEVER, Backoff, Lane, Run
+from cc_langfuse.delivery.http import Failure, Invalid, NotServed, TooLarge, Unsure
+from cc_langfuse.delivery.langfuse import Api, iso_time
+from cc_langfuse.delivery.otlp import encode
+from cc_langfuse.delivery.pending import Backlog
+from cc_langfuse.delivery.rules import Consent
+from cc_langfuse.delivery.spans import Screen
 from cc_langfuse.model import stable_id
 from cc_langfuse.store.outbox_queries import Place, place_of
 from cc_langfuse.store.outbox_scores import ScoreDue, note_scores_sent, scores_due

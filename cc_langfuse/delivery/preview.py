@@ -6,10 +6,10 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from cc_langfuse.export import otlp
-from cc_langfuse.export.backlog import Backlog
-from cc_langfuse.export.rules import rules_for
-from cc_langfuse.export.spans import COST, LEVEL, METADATA, MODEL, TYPE, USAGE, SpanEncoder
+from cc_langfuse.delivery import otlp
+from cc_langfuse.delivery.pending import Backlog
+from cc_langfuse.delivery.rules import rules_for
+from cc_langfuse.delivery.spans import COST, LEVEL, METADATA, MODEL, TYPE, USAGE, SpanEncoder
 from cc_langfuse.model import Scope
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store

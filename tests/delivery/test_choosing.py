@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from cc_langfuse.export.status import delivery_status, turn_deliveries, undelivered_sessions
+from cc_langfuse.delivery.status import delivery_status, turn_deliveries, undelivered_sessions
 from cc_langfuse.store.database import Store
 from tests.support.langfuse_double import TRACES, Fault
 from tests.support.rig import wait_until

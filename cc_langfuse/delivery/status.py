@@ -9,10 +9,10 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cc_langfuse.export.backlog import Backlog
-from cc_langfuse.export.ledger import LastRun, last_error, last_run, unsent_pipes
-from cc_langfuse.export.route import destination_of, route_of
-from cc_langfuse.export.rules import rules_for
+from cc_langfuse.delivery.endpoint import destination_of, endpoint_of
+from cc_langfuse.delivery.pending import Backlog
+from cc_langfuse.delivery.recorded import LastRun, last_error, last_run, unsent_pipes
+from cc_langfuse.delivery.rules import rules_for
 from cc_langfuse.model import Scope
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
@@ -138,7 +138,7 @@ def undelivered_sessions(store: Store, settings: Settings) -> set[str]:
 
 def _backlog(store: Store, settings: Settings, destination: Destination | None = None) -> Backlog | None:
     """As the latest run saw it: a service may have other flags and keys than the shell that asks."""
-    route, run = route_of(settings), last_run(store)
+    route, run = endpoint_of(settings), last_run(store)
     if route and (run is None or run.route != route) and settings.trace:
         run = LastRun(route, rules_for(settings, Scope(settings.watch_dirs)))
     if run is None:

@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import trustme
 
+from cc_langfuse.delivery import endpoint
+from cc_langfuse.delivery.langfuse import check_connection
 from cc_langfuse.errors import UserError
-from cc_langfuse.export import route
-from cc_langfuse.export.connection import check_connection
 from cc_langfuse.model import now_ms
 from cc_langfuse.store.database import Store
 from tests.support.langfuse_double import COLLECTOR_TRACES, OBSERVATIONS, TRACES, Fault, LangfuseDouble
@@ -79,10 +79,13 @@ def test_the_window_is_fixed_by_a_first_attempt_that_fails(rig, monkeypatch):
     langfuse = rig.langfuse
     assert rig.drain(check=False, LANGFUSE_PUBLIC_KEY="pk-lf-mistyped").returncode
     attempted_ms = now_ms()
-    monkeypatch.setattr(route, "now_ms", lambda: attempted_ms + 5 * route.DAY_MS)
+    monkeypatch.setattr(endpoint, "now_ms", lambda: attempted_ms + 5 * endpoint.DAY_MS)
     settings = rig.settings(LANGFUSE_PUBLIC_KEY=langfuse.public_key)
     with Store(settings.store_path) as store:
-        assert route.destination_of(store, route.require_route(settings), None).since_ms <= attempted_ms - route.DAY_MS
+        assert (
+            endpoint.destination_of(store, endpoint.require_route(settings), None).since_ms
+            <= attempted_ms - endpoint.DAY_MS
+        )
 
 
 def test_after_a_lost_store_only_what_is_new_is_sent(rig):

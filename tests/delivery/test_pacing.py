@@ -6,11 +6,10 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
-from cc_langfuse.export import api, read_back
-from cc_langfuse.export.errands import Backoff
-from cc_langfuse.export.failures import Unreachable
-from cc_langfuse.export.sender import Sender
-from cc_langfuse.export.transport import Transport
+from cc_langfuse.delivery import reconcile
+from cc_langfuse.delivery.background import Backoff
+from cc_langfuse.delivery.http import Transport, Unreachable
+from cc_langfuse.delivery.sender import Sender
 from cc_langfuse.model import Scope, now_ms
 from cc_langfuse.store.database import Store
 from tests.support.langfuse_double import OBSERVATIONS, TRACES, Fault
@@ -30,10 +29,10 @@ def test_a_live_session_does_not_wait_behind_history(rig):
 def test_no_minute_has_more_than_30_general_requests(rig, monkeypatch):
     langfuse, clock, asked_at = rig.langfuse, [0.0], []
     fake_time = SimpleNamespace(monotonic=lambda: clock[0], sleep=lambda seconds: clock.append(clock.pop() + seconds))
-    monkeypatch.setattr(api, "time", fake_time)
+    monkeypatch.setattr(langfuse, "time", fake_time)
     langfuse.script(Fault(429, headers={"Retry-After": "7"}), path=OBSERVATIONS)
     with closing(Transport(rig.settings())) as transport:
-        reader = api.Api(transport)
+        reader = langfuse.Api(transport)
         for _ in range(70):
             assert not reader.may_hold_spans()
             asked_at.append(clock[0])
@@ -44,7 +43,7 @@ def test_no_minute_has_more_than_30_general_requests(rig, monkeypatch):
 def test_long_session_ids_do_not_make_a_url_that_a_proxy_refuses(rig):
     langfuse = rig.langfuse
     with closing(Transport(rig.settings())) as transport:
-        assert not list(api.Api(transport).spans("sessionId", [f"会话记录-{n:040}" for n in range(150)]))
+        assert not list(langfuse.Api(transport).spans("sessionId", [f"会话记录-{n:040}" for n in range(150)]))
     assert max(len(request.target) for request in langfuse.requests) < 8000
 
 
@@ -68,7 +67,7 @@ def test_a_clock_that_jumps_forward_does_not_cut_the_read_back_delay_short(rig, 
     langfuse.script(Fault(500, stored=True))
     langfuse.readable_after_s = 600
     for name in ("FIRST_LOOK_S", "LEAST_GAP_S", "LONGEST_GAP_S"):
-        monkeypatch.setattr(read_back, name, 0.05)
+        monkeypatch.setattr(reconcile, name, 0.05)
     sender = Sender(rig.settings(CC_LANGFUSE_READBACK_DELAY_S="180"), Scope((rig.projects,)))
     thread = threading.Thread(target=sender.run, args=(stop, wake), daemon=True)
     thread.start()
