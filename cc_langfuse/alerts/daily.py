@@ -12,10 +12,10 @@ from cc_langfuse.insights import figures
 from cc_langfuse.insights.selection import Selection
 from cc_langfuse.insights.usage import daily_totals
 from cc_langfuse.settings import Settings
-from cc_langfuse.store import alerts, usage
+from cc_langfuse.store import alerts, reports
 from cc_langfuse.store.alerts import Alert
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.usage import Totals
+from cc_langfuse.store.reports import Totals
 
 RECENT_DAYS = 30
 FEWEST_ACTIVE_DAYS = 5
@@ -44,7 +44,7 @@ def daily_alerts(store: Store, settings: Settings, calendar: Selection, armed_ms
     if settings.daily_token_limit is None and settings.daily_cost_limit is None:
         yield from _past_the_usual(store, calendar, today, now_ms)
         return
-    used = usage.totals(store, calendar.days(today, today))
+    used = reports.totals(store, calendar.days(today, today))
     for measure, limit in Limits(settings.daily_token_limit or 0, settings.daily_cost_limit or 0).passed_by(used):
         text = f"{_so_far(today, used)} The limit is {limit}."
         yield Alert(f"daily_{measure}:{today}", f"daily_{measure}", now_ms, "Past the daily limit", text)

@@ -11,7 +11,7 @@ from cc_langfuse.settings import Settings
 from cc_langfuse.store import alerts
 from cc_langfuse.store.alerts import Alert
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import get_session
+from cc_langfuse.store.sessions import get_session
 
 # A loop whose latest round is older than this is over, or was imported.
 LIVE_MS = 10 * 60_000

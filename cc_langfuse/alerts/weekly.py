@@ -16,7 +16,7 @@ from cc_langfuse.settings import Settings
 from cc_langfuse.store import alerts
 from cc_langfuse.store.alerts import Alert
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.session_list import latest_sessions
+from cc_langfuse.store.reports import latest_sessions
 
 DUE_AT = time(20)
 # A laptop that slept through Sunday night still sends it when it wakes.

@@ -121,7 +121,7 @@ def preview(
     from cc_langfuse.delivery import otlp
     from cc_langfuse.delivery.preview import traces_to_send, tree_lines
     from cc_langfuse.model import Scope
-    from cc_langfuse.store.records import sessions_changed
+    from cc_langfuse.store.sessions import sessions_changed
 
     transcript = transcript.expanduser()
     if not transcript.is_file():

@@ -18,7 +18,7 @@ from cc_langfuse.daemon.lock import running_pid
 from cc_langfuse.errors import UserError
 from cc_langfuse.model import Scope
 from cc_langfuse.settings import Settings
-from cc_langfuse.store.records import find_session, sessions_changed
+from cc_langfuse.store.sessions import find_session, sessions_changed
 from cc_langfuse.web.launch import link_of_process, open_in_browser, session_link
 
 DEMO_SCRIPT = Path("transcript_demo", "generate_streaming_transcript.py")

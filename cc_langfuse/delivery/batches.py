@@ -15,9 +15,8 @@ from cc_langfuse.delivery.http import Failure, Forbidden, Invalid, TooLarge, Tra
 from cc_langfuse.delivery.pending import Backlog, log_settled, log_started
 from cc_langfuse.delivery.rules import Consent
 from cc_langfuse.delivery.spans import SpanEncoder
-from cc_langfuse.store.outbox import Outbox, Parcel, flush_to_disk
-from cc_langfuse.store.outbox_queries import Place, Unsent, read_unsent, size_of
-from cc_langfuse.store.records import observations_by_id
+from cc_langfuse.store.outbox import Outbox, Parcel, Place, Unsent, flush_to_disk, read_unsent, size_of
+from cc_langfuse.store.sessions import observations_by_id
 
 # Before compression.
 REQUEST_BYTES = 1_000_000

@@ -10,7 +10,7 @@ from cc_langfuse.errors import UserError
 from cc_langfuse.model import now_ms, stable_id
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.outbox_destinations import Destination, find_destination, first_window
+from cc_langfuse.store.outbox import Destination, find_destination, first_window
 
 DAY_MS = 86_400_000
 

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Iterator
 from cc_langfuse.delivery.rules import Consent, Rules
 from cc_langfuse.model import Session, now_ms
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.outbox import Parcel
-from cc_langfuse.store.outbox_destinations import Destination
-from cc_langfuse.store.outbox_queries import (
+from cc_langfuse.store.outbox import (
+    Destination,
+    Parcel,
     Place,
     Unsent,
     begun_sessions,
@@ -21,7 +21,7 @@ from cc_langfuse.store.outbox_queries import (
     unsent_in,
     unsent_since,
 )
-from cc_langfuse.store.records import get_turn, sessions_changed
+from cc_langfuse.store.sessions import get_turn, sessions_changed
 
 LIVE_MS = 120_000
 MOST_LINES = 20

@@ -13,9 +13,8 @@ from cc_langfuse.delivery.spans import COST, LEVEL, METADATA, MODEL, TYPE, USAGE
 from cc_langfuse.model import Scope
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.outbox_destinations import Destination
-from cc_langfuse.store.outbox_queries import read_unsent
-from cc_langfuse.store.records import turns_of
+from cc_langfuse.store.outbox import Destination, read_unsent
+from cc_langfuse.store.sessions import turns_of
 
 _OWN_FIELDS = {
     LEVEL: "level",

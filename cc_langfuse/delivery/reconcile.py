@@ -12,8 +12,7 @@ from cc_langfuse.delivery.background import NEVER, Lane, Run
 from cc_langfuse.delivery.langfuse import IDS_PER_QUERY, NoReadBack
 from cc_langfuse.delivery.pending import Backlog, log_settled
 from cc_langfuse.model import Session, now_ms
-from cc_langfuse.store.outbox import Outbox, Parcel
-from cc_langfuse.store.outbox_queries import Place, first_traces, spans_by_id
+from cc_langfuse.store.outbox import Outbox, Parcel, Place, first_traces, spans_by_id
 
 # Stored spans are usually readable after a second. Later looks come ever more rarely.
 FIRST_LOOK_S = 1.0

@@ -12,7 +12,7 @@ from msgspec import Struct
 from cc_langfuse.model import STANDARD_INPUT, Scope, Session
 from cc_langfuse.projects import opts_out, project_root
 from cc_langfuse.settings import Settings
-from cc_langfuse.store.outbox_queries import Place
+from cc_langfuse.store.outbox import Place
 
 Verdict = Literal["send", "too_old", "out_of_scope"]
 

@@ -18,9 +18,8 @@ from cc_langfuse.delivery.pending import Backlog
 from cc_langfuse.delivery.rules import Consent
 from cc_langfuse.delivery.spans import Screen
 from cc_langfuse.model import stable_id
-from cc_langfuse.store.outbox_queries import Place, place_of
-from cc_langfuse.store.outbox_scores import ScoreDue, note_scores_sent, scores_due
-from cc_langfuse.store.records import get_turn, turns_of
+from cc_langfuse.store.outbox import Place, ScoreDue, note_scores_sent, place_of, scores_due
+from cc_langfuse.store.sessions import get_turn, turns_of
 
 SCORES_PER_REQUEST = 200
 COMMENT_CHARS = 1000

@@ -25,8 +25,7 @@ from cc_langfuse.delivery.scores import ScoreFlow
 from cc_langfuse.model import Scope, now_ms
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store, StoreError, explain, is_corrupt
-from cc_langfuse.store.outbox import outside_changes
-from cc_langfuse.store.outbox_destinations import Destination, add_destination, keep_first_window
+from cc_langfuse.store.outbox import Destination, add_destination, keep_first_window, outside_changes
 
 # On a stop, requests in flight get this long. Those that take longer are read back by the next run.
 GRACE_S = 1.5

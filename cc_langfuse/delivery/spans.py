@@ -23,7 +23,7 @@ from cc_langfuse.model import Cost, Kind, Observation, Session, Turn, Usage
 from cc_langfuse.redaction import cut, cut_json, mask_observation
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import get_turn, observations_by_id
+from cc_langfuse.store.sessions import get_turn, observations_by_id
 
 # Metadata whose strings are ids or fixed words. Any other string may be conversation text.
 NOT_TEXT = frozenset(

@@ -16,10 +16,8 @@ from cc_langfuse.delivery.rules import rules_for
 from cc_langfuse.model import Scope
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.outbox import one_moment
-from cc_langfuse.store.outbox_destinations import Destination
-from cc_langfuse.store.outbox_queries import incomplete_sessions, last_sent, spans_by_id, turn_counts
-from cc_langfuse.store.records import turns_of
+from cc_langfuse.store.outbox import Destination, incomplete_sessions, last_sent, one_moment, spans_by_id, turn_counts
+from cc_langfuse.store.sessions import turns_of
 
 TurnState = Literal["local", "waiting", "streaming", "delivered", "set_aside"]
 

@@ -19,9 +19,16 @@ from cc_langfuse.errors import UserError
 from cc_langfuse.model import Scope, now_ms
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.outbox import Outbox
-from cc_langfuse.store.outbox_destinations import Destination, destination_for_project
-from cc_langfuse.store.outbox_queries import SentTurn, last_sent, parcels_of, sent_spans, sent_turns
+from cc_langfuse.store.outbox import (
+    Destination,
+    Outbox,
+    SentTurn,
+    destination_for_project,
+    last_sent,
+    parcels_of,
+    sent_spans,
+    sent_turns,
+)
 
 # An idle server makes a span readable in about a second.
 READABLE_AFTER_MS = 2000

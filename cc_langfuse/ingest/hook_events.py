@@ -11,8 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.files import is_forgotten
-from cc_langfuse.store.runs import Run, run_at, save_run
+from cc_langfuse.store.reading import HookRun, is_forgotten, run_at, save_run
 from cc_langfuse.transcripts.tail import Position, read_chunk
 
 # The hook writes one file a day, and never goes back to an earlier one.
@@ -75,7 +74,7 @@ def _apply(store: Store, event: HookEvent) -> None:
         return
     run = None if event.event == "SessionStart" else run_at(store, event.session_id, event.at_ms)
     if run is None or (run.end_ms and event.event == "UserPromptSubmit"):
-        run = Run(event.session_id, event.at_ms)
+        run = HookRun(event.session_id, event.at_ms)
     run.task_id, run.transcript = event.task_id or run.task_id, event.transcript or run.transcript
     run.last_event, run.last_event_ms = event.event, event.at_ms
     if event.event != "Waiting":

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from cc_langfuse.ingest.open_file import OpenFile
 from cc_langfuse.ingest.visit import Visit
 from cc_langfuse.model import Turn
-from cc_langfuse.store import history, writing
+from cc_langfuse.store import reading, sessions
 from cc_langfuse.transcripts.layout import agent_meta
 from cc_langfuse.transcripts.rows import UNIQUE_ID_CHARS
 from cc_langfuse.transcripts.wire import AgentMeta
@@ -61,7 +61,7 @@ def _link(visit: Visit, file: OpenFile, waiting: Unlinked, speaking: list[Thread
 
 def _find(visit: Visit, agent: Agent, *, patient: bool) -> Link:
     waiting, window_ms = agent.turn, _window_ms(visit)
-    launches, taken = history.launches_near(
+    launches, taken = reading.launches_near(
         visit.store,
         visit.session_id,
         start_ms=waiting.start_ms,
@@ -81,7 +81,7 @@ def _save(visit: Visit, stored: Turn, agent: Agent, link: Link, *, forced: bool 
     """Gives whether the turn now has its trace."""
     turn = _placed(visit, replace(stored), agent, link, forced=forced)
     if turn != stored:
-        writing.save_link(visit.store, turn)
+        sessions.save_link(visit.store, turn)
         visit.changed = True
     return bool(turn.root_id)
 
@@ -91,7 +91,7 @@ def _describe(visit: Visit, file: OpenFile, waiting: Unlinked) -> Agent:
     meta = agent_meta(file.record.path) if own_file else AgentMeta()
     return Agent(
         waiting,
-        history.end_of(visit.store, waiting.turn_id),
+        reading.end_of(visit.store, waiting.turn_id),
         waiting.tool_use_id or meta.tool_use_id or "",
         file.location.run_id if own_file else "",
         meta.name or "",

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cc_langfuse.store.files import FileRecord
+from cc_langfuse.store.reading import FileRecord
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.layout import Location
 from cc_langfuse.turns.state import FileState, Thread

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from cc_langfuse.model import stable_id
-from cc_langfuse.store.files import FileRecord
+from cc_langfuse.store.reading import FileRecord
 from cc_langfuse.transcripts.decoder import Decoded, Decoder
 from cc_langfuse.transcripts.layout import locate
 from cc_langfuse.transcripts.rows import Prompt, Reply

@@ -18,10 +18,9 @@ from cc_langfuse.ingest.visit import Visit
 from cc_langfuse.model import Scope
 from cc_langfuse.pricing import LookUp, public_listing
 from cc_langfuse.settings import Settings
-from cc_langfuse.store import files
-from cc_langfuse.store.costs import reprice
+from cc_langfuse.store import reading
 from cc_langfuse.store.database import Store, StoreError
-from cc_langfuse.store.hosts import assign_hosts
+from cc_langfuse.store.sessions import assign_hosts, reprice
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.layout import Stamp
 from cc_langfuse.turns.closing import BRIEF_S, Mode
@@ -61,7 +60,7 @@ class Reader:
         self._stamps: dict[str, Stamp] = {}
         # When to look again at each session that has something open.
         self._due: dict[str, float] = {}
-        for path, session_id, size, mtime_ns, _ in (known := list(files.known_files(store))):
+        for path, session_id, size, mtime_ns, _ in (known := list(reading.known_files(store))):
             self._sessions[path], self._stamps[path] = session_id, (size, mtime_ns)
         self.sessions = {session_id for path, session_id, *_ in known if self.sources.holds(path)}
         self._due = {
@@ -100,7 +99,7 @@ class Reader:
         return min(self._due.values(), default=math.inf)
 
     def open_turns(self) -> int:
-        return files.count_open_turns(self._store, self._due)
+        return reading.count_open_turns(self._store, self._due)
 
     def step(self) -> bool:
         """Does one transaction's worth of what is waiting. Gives whether there was anything."""
@@ -193,7 +192,7 @@ class Reader:
         live = self._backlog.has_live
         while room > 0 and self._backlog and live == self._backlog.has_live:
             work = self._backlog.take()
-            if files.is_forgotten(self._store, work.session_id):
+            if reading.is_forgotten(self._store, work.session_id):
                 self._due.pop(work.session_id, None)
                 continue
             pieces = self._pieces_of(work, room)
@@ -212,7 +211,7 @@ class Reader:
         pieces = []
         for path in list(work.paths):
             try:
-                for piece in read_pieces(self.context.decoder, path, position_of(files.get_file(self._store, path))):
+                for piece in read_pieces(self.context.decoder, path, position_of(reading.get_file(self._store, path))):
                     named = {id for id in piece.decoded.sessions if id in self._backlog} - work.originals
                     if named and layout.locate(path).role == "main":
                         work.originals |= named
@@ -255,7 +254,7 @@ class Reader:
 
     def _visit(self, work: Work, pieces: list[tuple[str, Piece]]) -> tuple[dict[str, None], float | None]:
         """Gives the files that have more to read, and how soon to come back if something is still open."""
-        if files.is_forgotten(self._store, work.session_id):
+        if reading.is_forgotten(self._store, work.session_id):
             return {}, None
         visit, unread, wait_s = Visit(self.context, work.session_id), dict(work.paths), None
         for path, piece in pieces:

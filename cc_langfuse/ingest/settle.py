@@ -11,7 +11,7 @@ from cc_langfuse.ingest.links import link_agents, link_by_unique_id
 from cc_langfuse.ingest.open_file import OpenFile
 from cc_langfuse.ingest.visit import Visit
 from cc_langfuse.model import Activity
-from cc_langfuse.store import files, history, writing
+from cc_langfuse.store import reading, sessions
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.processes import ProcessState
 from cc_langfuse.turns import calls, closing
@@ -54,7 +54,7 @@ class Settling:
         for file in self._files:
             state, now = file.state, self._now[file.record.path]
             if state.stale and now.waited(BRIEF_S):
-                writing.clear_stale(self._visit.store, state.stale, state.stale_revision)
+                sessions.clear_stale(self._visit.store, state.stale, state.stale_revision)
                 state.stale, self._visit.changed = [], True
             if state.bills and not any(other.state.side_calls for other in self._files):
                 self._settle_bills(state, now)
@@ -69,7 +69,7 @@ class Settling:
             if file.stored and layout.stamp_of(path) not in (None, (file.record.size, file.record.mtime_ns)):
                 visit.read_to_end(path)
         for base in {file.location.base for file in visit.files.values() if file.state.bills}:
-            known = files.stamps_of(visit.store, visit.session_id)
+            known = reading.stamps_of(visit.store, visit.session_id)
             known |= {path: (file.record.size, file.record.mtime_ns) for path, file in visit.files.items()}
             for path, stamp in layout.files_below(base):
                 if path not in known and visit.is_foreign(path):
@@ -101,7 +101,7 @@ class Settling:
             for thread in state.threads():
                 if thread.closed:
                     continue
-                ended = history.launch_ended(visit.store, thread.turn.id) if thread.agent_id and thread.turn else None
+                ended = reading.launch_ended(visit.store, thread.turn.id) if thread.agent_id and thread.turn else None
                 if closing.turn_is_over(thread, self._seen_by(thread, now, ended), launch_ended=ended):
                     TurnBounds(thread, state, visit.history, visit.changes).close()
                     closed_any = True
@@ -127,7 +127,7 @@ class Settling:
         for call in file.state.side_calls:
             caught_up = main is not None and (main.last_ms >= call.end_ms or gone)
             caught_up |= (main is None or main.closed) and self._now[file.record.path].waited(closing.MINUTES_S)
-            if turn_id := caught_up and history.main_turn_at(visit.store, visit.session_id, call.start_ms):
+            if turn_id := caught_up and reading.main_turn_at(visit.store, visit.session_id, call.start_ms):
                 call.turn_id = turn_id
                 visit.changes.touch(call)
             else:
@@ -141,8 +141,8 @@ class Settling:
         due = [bill for bill in state.bills if bill.until_ms or now.waited(BRIEF_S)]
         if not due:
             return
-        logged = LoggedCalls(history.calls_after(visit.store, visit.session_id, state.billed_ms))
-        missing = sorted(history.launches_without_agent(visit.store, visit.session_id, state.billed_ms))
+        logged = LoggedCalls(reading.calls_after(visit.store, visit.session_id, state.billed_ms))
+        missing = sorted(reading.launches_without_agent(visit.store, visit.session_id, state.billed_ms))
         for bill in due:
             # The file of such an agent may yet arrive, as in a synced folder, and would then count twice.
             complete = bisect_right(missing, state.billed_ms) >= bisect_right(missing, last_moment(bill))

@@ -13,10 +13,9 @@ from cc_langfuse.ingest.pieces import Piece, position_of, read_piece
 from cc_langfuse.ingest.stored_history import StoredHistory
 from cc_langfuse.model import Session, Turn, stable_id
 from cc_langfuse.projects import project_name
-from cc_langfuse.store import files, history, records, writing
-from cc_langfuse.store.files import FileRecord
-from cc_langfuse.store.hosts import folder_host
-from cc_langfuse.store.runs import Run, run_at
+from cc_langfuse.store import reading, sessions
+from cc_langfuse.store.reading import FileRecord, HookRun, run_at
+from cc_langfuse.store.sessions import folder_host
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.tail import MAX_LINE_BYTES
 from cc_langfuse.turns.assembler import Assembler
@@ -30,22 +29,22 @@ TITLE_CHARS = 80
 class Visit:
     def __init__(self, context: Context, session_id: str) -> None:
         self.context, self.store, self.session_id = context, context.store, session_id
-        self._stored = records.get_session(self.store, session_id)
+        self._stored = sessions.get_session(self.store, session_id)
         masking = context.redactor.fingerprint
         self.session = replace(self._stored) if self._stored else Session(session_id, masking=masking)
-        self.files = {record.path: opened(record) for record in files.main_files(self.store, session_id)}
+        self.files = {record.path: opened(record) for record in reading.main_files(self.store, session_id)}
         self.changes = Changes()
         self.changed = False
         has_stream = any(file.record.role == "stream" for file in self.files.values())
         self.history = StoredHistory(context, session_id, has_stream=has_stream)
 
     @cached_property
-    def run(self) -> Run | None:
+    def run(self) -> HookRun | None:
         return run_at(self.store, self.session_id)
 
     def file(self, path: str) -> OpenFile:
         if path not in self.files:
-            if record := files.get_file(self.store, path):
+            if record := reading.get_file(self.store, path):
                 self.files[path] = opened(record)
             else:
                 self.context.note_discovery(path)
@@ -55,7 +54,7 @@ class Visit:
         return self.files[path]
 
     def open_unsettled(self) -> None:
-        for record in files.unsettled_companions(self.store, self.session_id):
+        for record in reading.unsettled_companions(self.store, self.session_id):
             if record.path not in self.files:
                 self.files[record.path] = opened(record)
 
@@ -89,7 +88,7 @@ class Visit:
 
     def is_foreign(self, path: str) -> bool:
         """Whether a file in a session's folder belongs to another session than this."""
-        if record := files.get_file(self.store, path):
+        if record := reading.get_file(self.store, path):
             return record.session_id != self.session_id
         return layout.locate(self.context.parts.origin(path)).session_id not in ("", self.session_id)
 
@@ -102,11 +101,11 @@ class Visit:
             if not (turn.agent_id or turn.root_id):
                 self.start_trace(turn)
         observations = changes.observations.values()
-        writing.save_observations(
+        sessions.save_observations(
             self.store, self.session_id, changes.turns.values(), observations, self.context.prices
         )
         if changes.launches:
-            writing.save_launches(self.store, self.session_id, changes.launches.values())
+            sessions.save_launches(self.store, self.session_id, changes.launches.values())
         if observations:
             first_ms = min([one.start_ms for one in observations])
             session.start_ms = min(session.start_ms or first_ms, first_ms)
@@ -128,7 +127,7 @@ class Visit:
             elif settings.trace_seed and not turn.agent_id:
                 turn.trace_id = stable_id(f"{settings.trace_seed}:{turn.number}", 32)
         if self.history.reading and self.history.reading.record.role == "stream" and not turn.agent_id:
-            turn.link = history.FROM_STREAM
+            turn.link = reading.FROM_STREAM
         self.context.tally.turns += 1
 
     def save(self) -> None:
@@ -136,11 +135,11 @@ class Visit:
         for file in self.files.values():
             file.state.shed_stored_text()
             file.record.state, file.record.unsettled = encode_state(file.state), int(file.state.unsettled)
-        files.save_files(self.store, [file.record for file in self.files.values() if file.record != file.stored])
+        reading.save_files(self.store, [file.record for file in self.files.values() if file.record != file.stored])
         # A new file can bring the session into a run's scope.
         self.changed |= self._stored is not None and not all(file.stored for file in self.files.values())
         if self.changed or (self._stored and self.session != self._stored):
-            writing.save_session(self.store, self.session)
+            sessions.save_session(self.store, self.session)
 
     def _go_on_from_earlier_part(self, file: OpenFile) -> None:
         path = self.context.parts.before(file.record.path)

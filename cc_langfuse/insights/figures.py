@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from cc_langfuse.store.usage import Totals
+from cc_langfuse.store.reports import Totals
 
 UNKNOWN = "unknown"
 # Follows a sum that leaves something out.

@@ -8,7 +8,7 @@ from cc_langfuse.insights import figures
 from cc_langfuse.insights.findings import KINDS, Finding
 from cc_langfuse.insights.paths import short_path
 from cc_langfuse.insights.weekly import Period, WeeklyReport
-from cc_langfuse.store.usage import add_up
+from cc_langfuse.store.reports import add_up
 
 
 def report_markdown(report: WeeklyReport) -> str:

@@ -8,7 +8,7 @@ from cc_langfuse.errors import UserError
 from cc_langfuse.insights.figures import one_line
 from cc_langfuse.insights.selection import Selection
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.search import Match, matching
+from cc_langfuse.store.reports import Match, matching
 
 MAX_QUERY_CHARS = 1000
 _EXCERPT_CHARS = 200

@@ -14,8 +14,8 @@ from cc_langfuse.model import Session
 from cc_langfuse.projects import project_name
 from cc_langfuse.settings.parsers import moment
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import find_session
-from cc_langfuse.store.window import END_OF_TIME, Window, projects, time_span
+from cc_langfuse.store.reports import END_OF_TIME, Window, projects, time_span
+from cc_langfuse.store.sessions import find_session
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from cc_langfuse.insights.selection import Selection
 from cc_langfuse.model import Activity, Session
-from cc_langfuse.store import findings, session_list, usage
+from cc_langfuse.store import findings, reports
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.usage import Totals
+from cc_langfuse.store.reports import Totals
 
 _SHORT_MS, _LONG_MS = 10 * 60_000, 40 * 60_000
 _BANDS = ("under 10 min", "10 to 40 min", "over 40 min")
@@ -49,15 +49,15 @@ class LengthBand(Struct):
 
 def list_sessions(store: Store, selection: Selection, limit: int = 0) -> list[SessionRow]:
     """The latest active first. A limit of 0 gives all."""
-    return describe_sessions(store, session_list.latest_sessions(store, selection, limit), selection)
+    return describe_sessions(store, reports.latest_sessions(store, selection, limit), selection)
 
 
 def describe_sessions(store: Store, sessions: Sequence[Session], selection: Selection) -> list[SessionRow]:
     ids = [session.id for session in sessions] if len(sessions) <= _FEW_SESSIONS else None
     if ids is not None:
-        used = usage.totals_of_sessions(store, selection, ids)
+        used = reports.totals_of_sessions(store, selection, ids)
     else:
-        used = usage.totals_by_label(store, selection, "session")
+        used = reports.totals_by_label(store, selection, "session")
     counts, found, nothing = findings.counts_of(store, ids), findings.kinds_by_session(store, ids), Totals()
     return [
         SessionRow(
@@ -72,7 +72,7 @@ def describe_sessions(store: Store, sessions: Sequence[Session], selection: Sele
 
 def session_lengths(store: Store, selection: Selection) -> list[LengthBand]:
     """A session lasts from its first row to its last."""
-    found = session_list.sizes_by_length(store, selection, _SHORT_MS, _LONG_MS)
+    found = reports.sizes_by_length(store, selection, _SHORT_MS, _LONG_MS)
     sizes = [found.get(band, (0, 0, 0)) for band in range(len(_BANDS))]
     total = sum(tokens or 0 for _, tokens, _ in sizes)
     return [

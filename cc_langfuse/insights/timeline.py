@@ -9,9 +9,8 @@ from cc_langfuse.insights.selection import Selection
 from cc_langfuse.insights.sessions import SessionRow, describe_sessions
 from cc_langfuse.model import Kind, Level, Observation
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import turns_of
-from cc_langfuse.store.timeline import outlines_of_turns
-from cc_langfuse.store.usage import Totals
+from cc_langfuse.store.reports import Totals, outlines_of_turns
+from cc_langfuse.store.sessions import turns_of
 
 
 class Entry(Struct):

@@ -9,9 +9,9 @@ from typing import Literal
 from msgspec import Struct
 
 from cc_langfuse.insights.selection import Selection
-from cc_langfuse.store import usage
+from cc_langfuse.store import reports
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.usage import Totals, add_up
+from cc_langfuse.store.reports import Totals, add_up
 
 Grouping = Literal["hour", "day", "week", "month", "project", "branch", "model", "session", "host"]
 PERIODS = ("hour", "day", "week", "month")
@@ -33,7 +33,7 @@ class UsageReport(Struct):
 
 def usage_by(store: Store, selection: Selection, by: Grouping) -> UsageReport:
     if by == "hour":
-        hours = usage.totals_by_hour(store, selection, selection.offsets(store))
+        hours = reports.totals_by_hour(store, selection, selection.offsets(store))
         rows = [UsageRow(selection.local(ms).isoformat(timespec="minutes"), used) for ms, used in hours.items()]
     elif by in PERIODS:
         periods = defaultdict(list)
@@ -41,14 +41,14 @@ def usage_by(store: Store, selection: Selection, by: Grouping) -> UsageReport:
             periods[_period(day, by)].append(used)
         rows = [UsageRow(period, add_up(days)) for period, days in periods.items()]
     else:
-        rows = [UsageRow(key, used) for key, used in usage.totals_by_label(store, selection, by).items()]
+        rows = [UsageRow(key, used) for key, used in reports.totals_by_label(store, selection, by).items()]
         rows.sort(key=lambda row: (row.usage.cost_usd or 0, row.usage.total_tokens or 0), reverse=True)
     return UsageReport(by, rows, add_up(row.usage for row in rows))
 
 
 def daily_totals(store: Store, selection: Selection) -> dict[date, Totals]:
     """The days that had a model call, oldest first."""
-    days = usage.totals_by_day(store, selection, selection.offsets(store))
+    days = reports.totals_by_day(store, selection, selection.offsets(store))
     return {_EPOCH + timedelta(days=number): used for number, used in days.items()}
 
 

@@ -13,12 +13,9 @@ from cc_langfuse.insights.selection import Selection
 from cc_langfuse.insights.tools import EDIT_TOOLS, SHELL_TOOLS
 from cc_langfuse.insights.usage import daily_totals
 from cc_langfuse.model import now_ms
-from cc_langfuse.store.activity import CallStats, FileStats
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.findings import count_by_kind
-from cc_langfuse.store.session_list import count_sessions
-from cc_langfuse.store.usage import Totals, add_up
-from cc_langfuse.store.window import END_OF_TIME, time_span
+from cc_langfuse.store.reports import END_OF_TIME, CallStats, FileStats, Totals, add_up, count_sessions, time_span
 
 TOP = 5
 

@@ -19,10 +19,9 @@ from cc_langfuse.insights.selection import Selection
 from cc_langfuse.model import Observation, Session, Turn
 from cc_langfuse.redaction import Redactor, cut, mask_observation
 from cc_langfuse.settings import Settings
-from cc_langfuse.store import records
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.session_list import latest_sessions
-from cc_langfuse.store.window import Window, has_sessions
+from cc_langfuse.store.reports import Window, has_sessions, latest_sessions
+from cc_langfuse.store.sessions import get_turn, observations_of
 
 # Excel holds 32,767 UTF-16 units in a cell.
 CELL_UNITS = 32_000
@@ -98,9 +97,9 @@ def exporter(
 def _rows(store: Store, redactor: Redactor, sessions: Iterable[Session], window: Window) -> Iterator[Row]:
     for session in sessions:
         turns: dict[str, Turn | None] = {}
-        for one in records.observations_of(store, session.id, payloads=True):
+        for one in observations_of(store, session.id, payloads=True):
             if one.turn_id not in turns:
-                turns[one.turn_id] = records.get_turn(store, one.turn_id)
+                turns[one.turn_id] = get_turn(store, one.turn_id)
             turn = turns[one.turn_id]
             if turn is None or not window.since_ms <= one.start_ms < window.until_ms:
                 continue

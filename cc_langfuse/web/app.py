@@ -25,9 +25,9 @@ from cc_langfuse.insights.selection import Selection
 from cc_langfuse.insights.views.detail import detail_of
 from cc_langfuse.insights.views.project import project_graph
 from cc_langfuse.settings import Settings
-from cc_langfuse.store import window
+from cc_langfuse.store import reports
 from cc_langfuse.store.database import Store, StoreError, explain
-from cc_langfuse.store.records import observations_by_id
+from cc_langfuse.store.sessions import observations_by_id
 from cc_langfuse.web import dashboard
 from cc_langfuse.web.access import Gate
 from cc_langfuse.web.guard import Guard
@@ -117,8 +117,8 @@ def _number(request: Request, name: str, most: int) -> int:
 
 
 def _scope(store: Store, _: Request) -> object:
-    first_ms, last_ms = window.time_span(store, Selection())
-    return {"projects": window.projects(store), "first_ms": first_ms, "last_ms": last_ms, "revision": store.revision}
+    first_ms, last_ms = reports.time_span(store, Selection())
+    return {"projects": reports.projects(store), "first_ms": first_ms, "last_ms": last_ms, "revision": store.revision}
 
 
 def _ids(request: Request, name: str) -> list[str]:

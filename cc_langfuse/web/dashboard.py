@@ -17,9 +17,8 @@ from cc_langfuse.insights.sessions import session_lengths
 from cc_langfuse.insights.usage import usage_by
 from cc_langfuse.insights.weekly import weekly_report
 from cc_langfuse.model import now_ms
-from cc_langfuse.store.activity import FileStats
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.window import END_OF_TIME
+from cc_langfuse.store.reports import END_OF_TIME, FileStats
 
 TOP = 10
 MOST_RISKS = 100

@@ -12,11 +12,11 @@ from cc_langfuse.insights.sessions import SessionRow, describe_sessions
 from cc_langfuse.insights.views.feed import Cursor, SessionFeed
 from cc_langfuse.insights.views.head import Head, findings_of, head_of
 from cc_langfuse.insights.views.shapes import Changes
-from cc_langfuse.store import analysis
+from cc_langfuse.store import findings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import get_session
-from cc_langfuse.store.session_list import count_sessions
-from cc_langfuse.store.views import findings_revision, sessions_within
+from cc_langfuse.store.page import findings_revision, sessions_within
+from cc_langfuse.store.reports import count_sessions
+from cc_langfuse.store.sessions import get_session
 
 SESSIONS_AT_ONCE = 1000
 
@@ -86,7 +86,7 @@ class SessionListSource:
         self._waiting: list[str] = []
 
     def mark(self, store: Store) -> tuple[int, int]:
-        return store.revision, analysis.position(store)[1]
+        return store.revision, findings.position(store)[1]
 
     def next(self, store: Store) -> Event | None:
         reset = False

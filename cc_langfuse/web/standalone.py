@@ -19,7 +19,7 @@ from cc_langfuse.insights.views.masking import if_needed, masked_again
 from cc_langfuse.insights.views.shapes import Changes
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import find_session, observations_of
+from cc_langfuse.store.sessions import find_session, observations_of
 
 STATIC = Path(__file__).with_name("static")
 STYLESHEETS = ("base.css", "session.css", "timeline.css")

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from cc_langfuse.delivery import reconcile
 from cc_langfuse.delivery.background import Backoff
 from cc_langfuse.delivery.http import Transport, Unreachable
+from cc_langfuse.delivery.langfuse import Api
 from cc_langfuse.delivery.sender import Sender
 from cc_langfuse.model import Scope, now_ms
 from cc_langfuse.store.database import Store
@@ -29,10 +30,10 @@ def test_a_live_session_does_not_wait_behind_history(rig):
 def test_no_minute_has_more_than_30_general_requests(rig, monkeypatch):
     langfuse, clock, asked_at = rig.langfuse, [0.0], []
     fake_time = SimpleNamespace(monotonic=lambda: clock[0], sleep=lambda seconds: clock.append(clock.pop() + seconds))
-    monkeypatch.setattr(langfuse, "time", fake_time)
+    monkeypatch.setattr("cc_langfuse.delivery.langfuse.time", fake_time)
     langfuse.script(Fault(429, headers={"Retry-After": "7"}), path=OBSERVATIONS)
     with closing(Transport(rig.settings())) as transport:
-        reader = langfuse.Api(transport)
+        reader = Api(transport)
         for _ in range(70):
             assert not reader.may_hold_spans()
             asked_at.append(clock[0])
@@ -43,7 +44,7 @@ def test_no_minute_has_more_than_30_general_requests(rig, monkeypatch):
 def test_long_session_ids_do_not_make_a_url_that_a_proxy_refuses(rig):
     langfuse = rig.langfuse
     with closing(Transport(rig.settings())) as transport:
-        assert not list(langfuse.Api(transport).spans("sessionId", [f"会话记录-{n:040}" for n in range(150)]))
+        assert not list(Api(transport).spans("sessionId", [f"会话记录-{n:040}" for n in range(150)]))
     assert max(len(request.target) for request in langfuse.requests) < 8000
 
 

@@ -4,7 +4,7 @@ import msgspec
 
 from cc_langfuse.ingest.reader import Reader
 from cc_langfuse.model import Scope
-from cc_langfuse.store import records
+from cc_langfuse.store import sessions
 from cc_langfuse.store.database import Store
 
 
@@ -20,7 +20,7 @@ def record(rig, mode="finalize", state="state"):
 
 def contents(store):
     found = {}
-    for session in records.sessions_changed(store):
-        found |= {f"turn {turn.id}": turn for turn in records.turns_of(store, session.id)}
-        found |= {one.id: one for one in records.observations_of(store, session.id, payloads=True)}
+    for session in sessions.sessions_changed(store):
+        found |= {f"turn {turn.id}": turn for turn in sessions.turns_of(store, session.id)}
+        found |= {one.id: one for one in sessions.observations_of(store, session.id, payloads=True)}
     return msgspec.to_builtins(found)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from cc_langfuse.operate.hook_settings import EVENTS
-from cc_langfuse.store import records
+from cc_langfuse.store import sessions
 from cc_langfuse.store.database import Store
 from tests.support.recording import record
 
@@ -40,7 +40,7 @@ def fire(rig, claude_settings):
 def shown(rig, session):
     record(rig, "watch")
     with Store(rig.settings().store_path) as store:
-        return records.get_session(store, session.id)
+        return sessions.get_session(store, session.id)
 
 
 def test_install_and_uninstall_leave_the_rest_as_it_was(rig, claude_settings):

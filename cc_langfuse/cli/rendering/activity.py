@@ -9,7 +9,7 @@ from cc_langfuse.insights import figures
 from cc_langfuse.insights.activity import Overview
 from cc_langfuse.insights.paths import short_path
 from cc_langfuse.insights.sessions import LengthBand
-from cc_langfuse.store.activity import CallStats, FileStats
+from cc_langfuse.store.reports import CallStats, FileStats
 
 
 def overview_lines(overview: Overview) -> Iterator[str]:

@@ -18,7 +18,7 @@ from cc_langfuse.insights.findings import has_other_thresholds, refresh_findings
 from cc_langfuse.insights.selection import Selection, select
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.window import has_sessions, projects
+from cc_langfuse.store.reports import has_sessions, projects
 
 Row = TypeVar("Row")
 DEFAULT_ROWS = 50

@@ -9,8 +9,7 @@ from cc_langfuse.insights import figures
 from cc_langfuse.insights.findings import Finding
 from cc_langfuse.insights.selection import Selection
 from cc_langfuse.insights.sessions import SessionRow
-from cc_langfuse.store.search import Match
-from cc_langfuse.store.usage import add_up
+from cc_langfuse.store.reports import Match, add_up
 
 _PLACES = {"prompt": "prompt", "agent": "subagent", "generation": "answer", "event": "answer"}
 

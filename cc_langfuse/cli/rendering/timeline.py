@@ -13,7 +13,7 @@ from cc_langfuse.insights.selection import Selection
 from cc_langfuse.insights.timeline import Entry, Timeline
 from cc_langfuse.insights.tools import FILE_TOOLS
 from cc_langfuse.model import RESPONSE
-from cc_langfuse.store.usage import Totals, add_up
+from cc_langfuse.store.reports import Totals, add_up
 
 _TEXT_CHARS = 200
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from cc_langfuse.cli.rendering.layout import Column, number, sentence, short_ids, table
 from cc_langfuse.insights import figures
 from cc_langfuse.insights.usage import UsageReport
-from cc_langfuse.store.usage import Totals
+from cc_langfuse.store.reports import Totals
 
 
 def usage_lines(report: UsageReport) -> Iterator[str]:

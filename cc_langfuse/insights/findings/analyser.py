@@ -15,9 +15,8 @@ from cc_langfuse.insights.findings.loops import Loops, Streak
 from cc_langfuse.insights.findings.output import error_line
 from cc_langfuse.insights.tools import EDIT_TOOLS, READ_TOOLS, SHELL_TOOLS
 from cc_langfuse.settings import Settings
-from cc_langfuse.store.analysis import Progress, Step
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.findings import Detail
+from cc_langfuse.store.findings import Detail, Progress, Step
 
 # Below this, a high share of failures is chance.
 _MIN_FAILURES = 5

@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from cc_langfuse.insights.figures import one_line
 from cc_langfuse.insights.findings.ledger import MAX_QUOTED_CHARS, MAX_SUBJECT_CHARS, Ledger, add_evidence
-from cc_langfuse.store.analysis import Step
-from cc_langfuse.store.findings import Detail
+from cc_langfuse.store.findings import Detail, Step
 
 # The first that fits the message wins.
 _CAUSES = (

@@ -15,8 +15,7 @@ from cc_langfuse.insights.shell import Command, command_names, leading_commands,
 from cc_langfuse.insights.shell.risks import RULES, risks
 from cc_langfuse.insights.shell.wrappers import after_options
 from cc_langfuse.model import stable_id
-from cc_langfuse.store.analysis import Step
-from cc_langfuse.store.findings import Detail
+from cc_langfuse.store.findings import Detail, Step
 
 _OUTCOMES = {"DEFAULT": "ran", "ERROR": "failed", "WARNING": "stopped"}
 _READERS = frozenset({"cat", "head", "tail", "less", "more", "base64", "get-content"})

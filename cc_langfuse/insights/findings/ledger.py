@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from cc_langfuse.model import stable_id
 from cc_langfuse.store import findings
-from cc_langfuse.store.analysis import Progress, Step
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.findings import Detail, StoredFinding
+from cc_langfuse.store.findings import Detail, Progress, Step, StoredFinding
 
 MAX_EVIDENCE = 20
 MAX_SUBJECT_CHARS = 500

@@ -11,7 +11,7 @@ from cc_langfuse.insights.selection import Selection
 from cc_langfuse.store import findings
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.findings import StoredFinding
-from cc_langfuse.store.usage import Totals, totals_of_thread
+from cc_langfuse.store.reports import Totals, totals_of_thread
 
 KINDS = {
     "inefficient_session": "Inefficient",

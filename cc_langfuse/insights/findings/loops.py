@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from cc_langfuse.insights.figures import one_line
 from cc_langfuse.insights.findings.ledger import MAX_QUOTED_CHARS, MAX_SUBJECT_CHARS, Ledger, add_evidence
 from cc_langfuse.insights.paths import short_path
-from cc_langfuse.store.analysis import Step
-from cc_langfuse.store.findings import Detail
+from cc_langfuse.store.findings import Detail, Step
 
 # To come back to a file or a command after this long is new work.
 _PAUSE_MS = 20 * 60_000

@@ -11,7 +11,7 @@ from cc_langfuse.insights.tools import EDIT_TOOLS, READ_TOOLS, SHELL_TOOLS
 from cc_langfuse.insights.views.edits import arguments_of, diff_of
 from cc_langfuse.insights.views.shapes import Node, NodeKind, State
 from cc_langfuse.model import API_ERROR, COMPACTION, CONTEXT_COMPACTED, RESPONSE_CONTINUED, UNLOGGED_CALLS, Observation
-from cc_langfuse.store.views import Entry
+from cc_langfuse.store.page import Excerpt
 
 LABEL_CHARS = 180
 RESULT_CHARS = 100
@@ -34,7 +34,7 @@ _COMPLAINT = re.compile(r"error|fail|fatal|not found|denied|cannot", re.IGNORECA
 _EXIT_CODE = re.compile(r"(Error: )?Exit code \d+\s+(?=\S)")
 
 
-def describe(entry: Entry, cwd: str) -> Node:
+def describe(entry: Excerpt, cwd: str) -> Node:
     found = entry.observation
     state = _STATES[found.level] if found.final else "running"
     node = Node(found.id, "notice", found.turn_id, found.start_ms, found.end_ms, state)
@@ -56,7 +56,7 @@ def describe(entry: Entry, cwd: str) -> Node:
     return node
 
 
-def _describe_call(node: Node, entry: Entry) -> None:
+def _describe_call(node: Node, entry: Excerpt) -> None:
     call = entry.observation
     if call.name in (COMPACTION, UNLOGGED_CALLS):
         node.kind, node.title = "usage", call.name

@@ -15,7 +15,7 @@ from cc_langfuse.insights.views.masking import if_needed, masked_again
 from cc_langfuse.insights.views.shapes import Changes, Fold, Node, Place
 from cc_langfuse.model import Session
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.views import Entry, changed_since, entries
+from cc_langfuse.store.page import Excerpt, changed_since, entries
 
 if TYPE_CHECKING:
     from cc_langfuse.redaction import Redactor
@@ -94,11 +94,11 @@ class SessionFeed:
         start = self._session.start_ms
         return Node(SESSION_NODE, "session", "", start, start, "done", place=Place(0, 0, 0, SESSION_NODE, ()))
 
-    def _is_late(self, entry: Entry) -> bool:
+    def _is_late(self, entry: Excerpt) -> bool:
         arrived = self.cursor.n and entry.n > self.cursor.n
         return bool(arrived and entry.observation.end_ms < self._latest_start - LATE_MS)
 
-    def _take(self, entry: Entry, changes: Changes) -> None:
+    def _take(self, entry: Excerpt, changes: Changes) -> None:
         if self._redactor:
             masked_again(entry.observation, self._redactor)
             entry.turn_name = self._redactor.mask(entry.turn_name)

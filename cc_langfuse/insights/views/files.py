@@ -10,7 +10,7 @@ from msgspec import Struct
 from cc_langfuse.insights.views.commands import can_be_fixed, command_name
 from cc_langfuse.insights.views.shapes import Changes, Link, LinkKind, Node, Thing, ThingKind
 from cc_langfuse.model import stable_id
-from cc_langfuse.store.views import Entry
+from cc_langfuse.store.page import Excerpt
 
 # A command that is run again after this many edits is new work, not a retry.
 MOST_EDITS_IN_A_FIX = 25
@@ -55,7 +55,7 @@ class FileGraph:
         """It joins the graph with its first call."""
         self._turns[turn.id] = turn
 
-    def take(self, node: Node, entry: Entry, changes: Changes, *, finished: bool) -> None:
+    def take(self, node: Node, entry: Excerpt, changes: Changes, *, finished: bool) -> None:
         """`finished` is true once for each observation."""
         if node.kind in ("turn", "agent"):
             kind: ThingKind = "agent" if node.kind == "agent" else "prompt"
@@ -74,7 +74,7 @@ class FileGraph:
         if finished:
             changes.links.append(Link("result", node.id, self._launchers[node.id], node.id, node.end))
 
-    def _link_call(self, node: Node, entry: Entry, changes: Changes) -> None:
+    def _link_call(self, node: Node, entry: Excerpt, changes: Changes) -> None:
         kind: Literal["file", "command"] = "command" if node.action == "command" else "file"
         name = command_name(entry.observation.subject, node.title) if kind == "command" else node.label
         subject = thing_id(kind, name)

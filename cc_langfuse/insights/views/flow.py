@@ -11,7 +11,7 @@ from itertools import count, pairwise
 from msgspec import Struct
 
 from cc_langfuse.insights.views.shapes import Fold, Node, Place
-from cc_langfuse.store.views import Entry
+from cc_langfuse.store.page import Excerpt
 
 SESSION_NODE = "session"
 MAIN_SLOTS = 3
@@ -57,7 +57,7 @@ class FlowLayout:
         self._turn_rows: dict[str, int] = {}
         self._landmarks = [0]
 
-    def take(self, node: Node, entry: Entry, *, new: bool) -> None:
+    def take(self, node: Node, entry: Excerpt, *, new: bool) -> None:
         """Gives the node its place, if it is due one."""
         if node.kind == "agent":
             thread = self._agents.get(node.id) or self._open_lane(node, entry)
@@ -86,7 +86,7 @@ class FlowLayout:
                 found.append(Fold(f"run-{first}", "run", first, last))
         return found
 
-    def _open_lane(self, node: Node, entry: Entry) -> _Thread:
+    def _open_lane(self, node: Node, entry: Excerpt) -> _Thread:
         parent = self._agents.get(entry.launch_turn_id, self._main)
         launches = [entry.launch_id] if entry.launch_turn_id else []
         # Agents that were asked for together keep that order from left to right, whichever starts first.

@@ -9,7 +9,7 @@ from msgspec import Struct
 from cc_langfuse.insights.views.feed import SessionFeed
 from cc_langfuse.insights.views.shapes import Link, Node, Thing
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import find_session
+from cc_langfuse.store.sessions import find_session
 
 if TYPE_CHECKING:
     from cc_langfuse.redaction import Redactor

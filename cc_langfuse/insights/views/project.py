@@ -13,8 +13,8 @@ from cc_langfuse.insights.views.describe import describe
 from cc_langfuse.insights.views.files import FileGraph
 from cc_langfuse.insights.views.shapes import Changes, Link, Thing
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.session_list import count_sessions, latest_sessions
-from cc_langfuse.store.views import finished_calls
+from cc_langfuse.store.page import finished_calls
+from cc_langfuse.store.reports import count_sessions, latest_sessions
 
 MOST_SESSIONS = 200
 SHOWN = 14

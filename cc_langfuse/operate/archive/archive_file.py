@@ -14,7 +14,7 @@ from cc_langfuse.errors import UserError
 from cc_langfuse.model import stable_id
 from cc_langfuse.operate.private_files import replacing
 from cc_langfuse.settings import Settings
-from cc_langfuse.store.other_store import Entry
+from cc_langfuse.store.recovery import Record
 
 SUFFIX = ".jsonl.gz"
 HEADER = b'{"format":"cc-langfuse archive","version":1}\n'
@@ -22,7 +22,7 @@ HEADER = b'{"format":"cc-langfuse archive","version":1}\n'
 COMPRESSION = 3
 
 _UNREADABLE = (EOFError, gzip.BadGzipFile, zlib.error)
-_decode = msgspec.json.Decoder(Entry, strict=False).decode
+_decode = msgspec.json.Decoder(Record, strict=False).decode
 
 
 def archive_folder(settings: Settings) -> Path:
@@ -45,7 +45,7 @@ def _stem(session_id: str) -> str:
     return session_id if re.fullmatch(r"[a-z0-9-]{1,80}", session_id) else stable_id(session_id, 32)
 
 
-def write_archive(path: Path, entries: Iterable[Entry]) -> None:
+def write_archive(path: Path, entries: Iterable[Record]) -> None:
     with replacing(path) as file, gzip.GzipFile("", "wb", COMPRESSION, file) as packed:
         packed.write(HEADER)
         for entry in entries:
@@ -70,7 +70,7 @@ class Archive:
     def close(self) -> None:
         self._file.close()
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[Record]:
         try:
             for line in self._file:
                 try:

@@ -16,11 +16,10 @@ from cc_langfuse.model import Launch, Observation, Session, Turn
 from cc_langfuse.operate.archive.archive_file import SUFFIX, Archive
 from cc_langfuse.redaction import mask_observation
 from cc_langfuse.settings import Settings
-from cc_langfuse.store import files, merging, records, writing
+from cc_langfuse.store import archive, reading, sessions
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.other_store import Entry, OtherStore
-from cc_langfuse.store.outbox_queries import size_of
-from cc_langfuse.store.salvage import copy_all
+from cc_langfuse.store.outbox import size_of
+from cc_langfuse.store.recovery import OtherStore, Record, copy_all
 
 log = logging.getLogger(__name__)
 # One transaction's worth, in characters: a running watcher waits for no more than this.
@@ -76,7 +75,7 @@ def _files_at(path: Path, store: Store) -> list[Path]:
     return [path]
 
 
-def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+def _batches(entries: Iterable[Record]) -> Iterator[list[Record]]:
     batch, size = [], 0
     for entry in entries:
         batch.append(entry)
@@ -87,7 +86,7 @@ def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     yield batch
 
 
-def _turn_id(entry: Entry) -> str:
+def _turn_id(entry: Record) -> str:
     inside = entry.observation or entry.launch
     return inside.turn_id if inside else entry.turn.id if entry.turn else ""
 
@@ -106,10 +105,12 @@ class _Merger:
         # By session: what the batch changes of ours.
         self._changed: dict[str, Session] = {}
 
-    def take(self, batch: list[Entry]) -> None:
-        self.result.forgotten.update(id for id in {e.session_id for e in batch} if files.is_forgotten(self._store, id))
+    def take(self, batch: list[Record]) -> None:
+        self.result.forgotten.update(
+            id for id in {e.session_id for e in batch} if reading.is_forgotten(self._store, id)
+        )
         # There, a fork may hold what was forgotten here.
-        forgotten_turns = merging.forgotten_among(self._store, set(map(_turn_id, batch)))
+        forgotten_turns = archive.forgotten_among(self._store, set(map(_turn_id, batch)))
         observations = []
         for entry in batch:
             if entry.session_id in self.result.forgotten:
@@ -126,19 +127,19 @@ class _Merger:
                 observations.append((entry.session_id, entry.observation))
         self._take_observations(observations)
         for session in self._changed.values():
-            writing.save_session(self._store, session)
+            sessions.save_session(self._store, session)
         self.result.sessions.update(self._changed)
         self._changed = {}
 
     def _changing(self, session_id: str) -> Session:
         if session_id not in self._changed:
-            stored = records.get_session(self._store, session_id)
+            stored = sessions.get_session(self._store, session_id)
             self._changed[session_id] = stored or Session(session_id, masking=self._redactor.fingerprint)
         return self._changed[session_id]
 
     def _take_session(self, theirs: Session) -> None:
         self._maskings[theirs.id] = theirs.masking
-        stored = records.get_session(self._store, theirs.id)
+        stored = sessions.get_session(self._store, theirs.id)
         if stored and (stored.end_ms, stored.changed_ms) >= (theirs.end_ms, theirs.changed_ms):
             return
         ours, mask = self._changing(theirs.id), self._redactor.mask
@@ -147,38 +148,38 @@ class _Merger:
         ours.title, ours.branch = mask(theirs.title) or ours.title, mask(theirs.branch) or ours.branch
         ours.start_ms = min(ours.start_ms or theirs.start_ms, theirs.start_ms or ours.start_ms)
         ours.end_ms, ours.changed_ms = theirs.end_ms, max(ours.changed_ms, theirs.changed_ms)
-        if not files.stamps_of(self._store, theirs.id):
+        if not reading.stamps_of(self._store, theirs.id):
             # Nothing here would ever see it stop working.
             ours.activity = "idle" if theirs.activity in ("working", "waiting") else theirs.activity
 
     def _drop_title(self, session_id: str) -> None:
         """A fork is named after the first prompt that it copied."""
-        session = self._changed.get(session_id) or records.get_session(self._store, session_id)
-        if session and session.title and not files.stamps_of(self._store, session_id):
+        session = self._changed.get(session_id) or sessions.get_session(self._store, session_id)
+        if session and session.title and not reading.stamps_of(self._store, session_id):
             self._changing(session_id).title = ""
 
     def _take_turn(self, theirs: Turn) -> None:
-        ours = records.get_turn(self._store, theirs.id)
+        ours = sessions.get_turn(self._store, theirs.id)
         linked = ours and theirs.root_id and not ours.root_id
         if ours and not linked and (ours.closed or not theirs.closed):
             return
         # A subagent stays with the turn that launched it, which a fork may own here.
-        kin = ours or records.get_turn(self._store, theirs.root_id) or theirs
+        kin = ours or sessions.get_turn(self._store, theirs.root_id) or theirs
         owner, mask = self._changing(kin.session_id).id, self._redactor.mask
         turn = replace(theirs, session_id=owner, name=mask(theirs.name), branch=mask(theirs.branch))
-        writing.save_observations(self._store, owner, [turn], [], self._prices)
+        sessions.save_observations(self._store, owner, [turn], [], self._prices)
         if linked:
-            writing.save_link(self._store, turn)
+            sessions.save_link(self._store, turn)
 
     def _take_launch(self, session_id: str, launch: Launch) -> None:
-        end_ms = merging.launch_end(self._store, launch.id)
+        end_ms = archive.launch_end(self._store, launch.id)
         if end_ms is None or (launch.end_ms and not end_ms):
-            writing.save_launches(self._store, session_id, [launch])
+            sessions.save_launches(self._store, session_id, [launch])
 
     def _take_observations(self, observations: list[tuple[str, Observation]]) -> None:
-        held = merging.held_observations(self._store, (one.id for _, one in observations))
+        held = archive.held_observations(self._store, (one.id for _, one in observations))
         # History that a fork copied stays with the session that has it here.
-        owners = merging.turn_owners(self._store, {one.turn_id for _, one in observations})
+        owners = archive.turn_owners(self._store, {one.turn_id for _, one in observations})
         newer, restored = defaultdict(list), []
         for session_id, theirs in observations:
             ours, owner = held.get(theirs.id), owners.get(theirs.turn_id, session_id)
@@ -192,9 +193,9 @@ class _Merger:
                 self._mask(theirs, self._maskings.get(session_id, ""), self._changing(owner))
                 self.result.observations += 1
         for owner, some in newer.items():
-            writing.save_observations(self._store, owner, [], some, self._prices)
+            sessions.save_observations(self._store, owner, [], some, self._prices)
         if restored:
-            merging.restore_text(self._store, restored)
+            archive.restore_text(self._store, restored)
 
     def _mask(self, observation: Observation, their_masking: str, session: Session) -> None:
         if their_masking != self._redactor.fingerprint:

@@ -17,10 +17,10 @@ from cc_langfuse.model import Session, now_ms
 from cc_langfuse.operate.archive.archive_file import archive_folder, archive_path, write_archive
 from cc_langfuse.settings import Settings
 from cc_langfuse.settings.parsers import moment
-from cc_langfuse.store import pruning
+from cc_langfuse.store import archive
 from cc_langfuse.store.database import Store, StoreError, is_corrupt
 from cc_langfuse.store.health import size_on_disk
-from cc_langfuse.store.records import get_session
+from cc_langfuse.store.sessions import get_session
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +49,9 @@ def cutoff(older_than: str, settings: Settings) -> int:
 def prune_and_shrink(store: Store, settings: Settings, before_ms: int) -> Pruned:
     bytes_before = size_on_disk(store.path)
     result = prune(store, settings, before_ms)
-    if result.sessions or pruning.is_mostly_free(store):
+    if result.sessions or archive.is_mostly_free(store):
         try:
-            pruning.compact(store)
+            archive.compact(store)
         except StoreError as error:
             if is_corrupt(error):
                 raise
@@ -61,7 +61,7 @@ def prune_and_shrink(store: Store, settings: Settings, before_ms: int) -> Pruned
 
 
 def prune(store: Store, settings: Settings, before_ms: int, budget_s: float = math.inf) -> Pruned:
-    old = pruning.old_sessions(store, before_ms)
+    old = archive.old_sessions(store, before_ms)
     if not old:
         return Pruned()
     # Findings are drawn from the text.
@@ -90,10 +90,10 @@ def apply_retention(store: Store, settings: Settings, budget_s: float | None = N
 
 def _archive(store: Store, settings: Settings, session: Session) -> bool:
     """A crash at any line leaves the text in the store, in a whole archive, or in both."""
-    rows = pruning.with_text(store, session.id)
+    rows = archive.with_text(store, session.id)
     path = archive_path(settings, session.id, rows)
     if rows:
-        write_archive(path, pruning.entries_of(store, session))
+        write_archive(path, archive.entries_of(store, session))
     with store.transaction():
         current = get_session(store, session.id)
         if current is None:
@@ -101,5 +101,5 @@ def _archive(store: Store, settings: Settings, session: Session) -> bool:
             path.unlink(missing_ok=True)
         if current is None or current.revision != session.revision:
             return False
-        pruning.remove_text(store, session, list(rows.values()))
+        archive.remove_text(store, session, list(rows.values()))
     return bool(rows)

@@ -16,8 +16,8 @@ from cc_langfuse.operate.doctor.check import Check, ok, problem, some, warning
 from cc_langfuse.operate.status import Status, ago
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import get_session
-from cc_langfuse.store.runs import recent_runs, run_at
+from cc_langfuse.store.reading import recent_runs, run_at
+from cc_langfuse.store.sessions import get_session
 
 LANGFUSE_PLUGIN = "langfuse-observability@"
 LANGFUSE_HOOK = "langfuse_hook.py"

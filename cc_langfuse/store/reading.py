@@ -1,16 +1,114 @@
-"""What assembly asks about the turns, launches and calls that are already stored."""
+"""What the reader keeps and asks: how far each file was read, what the hook saw, and what is stored already."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from cc_langfuse.model import NEVER, Launch, Usage
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import USAGE_COLUMNS
+from cc_langfuse.store.sessions import USAGE_COLUMNS, as_json
 
 DAY_MS = 86_400_000
 # The `link` of a main turn that was read from what `claude -p` printed.
 FROM_STREAM = "stream"
+
+
+class FileRecord(Struct, gc=False):
+    """A row of `files`."""
+
+    path: str
+    session_id: str
+    role: str
+    offset: int = 0
+    checksum: int = 0
+    in_long_line: int = 0
+    # Both as they were when the file was last read to its end.
+    size: int = -1
+    mtime_ns: int = 0
+    damaged_lines: int = 0
+    unknown_rows: int = 0
+    unsettled: int = 0
+    state: bytes = b""
+
+
+_FILE_COLUMNS = ", ".join(FileRecord.__struct_fields__)
+
+
+def known_files(store: Store) -> Iterator[tuple[str, str, int, int, int]]:
+    """Each file's path, session, size, modification time, and whether it is unsettled."""
+    return store.db.execute("SELECT path, session_id, size, mtime_ns, unsettled FROM files")
+
+
+def get_file(store: Store, path: str) -> FileRecord | None:
+    row = store.db.execute(f"SELECT {_FILE_COLUMNS} FROM files WHERE path = ?", (path,)).fetchone()
+    return None if row is None else FileRecord(*row)
+
+
+def main_files(store: Store, session_id: str) -> list[FileRecord]:
+    query = f"SELECT {_FILE_COLUMNS} FROM files WHERE session_id = ? AND role IN ('main', 'stream')"
+    return [FileRecord(*row) for row in store.db.execute(query, (session_id,))]
+
+
+def unsettled_companions(store: Store, session_id: str) -> list[FileRecord]:
+    """The session's other files that still hold something open."""
+    query = f"SELECT {_FILE_COLUMNS} FROM files WHERE session_id = ? AND role IN ('agent', 'side') AND unsettled = 1"
+    return [FileRecord(*row) for row in store.db.execute(query, (session_id,))]
+
+
+def stamps_of(store: Store, session_id: str) -> dict[str, tuple[int, int]]:
+    query = "SELECT path, size, mtime_ns FROM files WHERE session_id = ?"
+    return {path: (size, mtime_ns) for path, size, mtime_ns in store.db.execute(query, (session_id,))}
+
+
+def save_files(store: Store, records: Iterable[FileRecord]) -> None:
+    places = ", ".join("?" * len(FileRecord.__struct_fields__))
+    store.db.executemany(f"REPLACE INTO files ({_FILE_COLUMNS}) VALUES ({places})", map(astuple, records))
+
+
+def is_forgotten(store: Store, session_id: str) -> bool:
+    return store.db.execute("SELECT 1 FROM forgotten WHERE session_id = ?", (session_id,)).fetchone() is not None
+
+
+def count_open_turns(store: Store, session_ids: Iterable[str]) -> int:
+    query = """
+        SELECT count(*) FROM turns
+        WHERE session_id IN (SELECT value FROM json_each(?)) AND (NOT closed OR root_id = '')"""
+    return int(store.db.execute(query, (as_json(session_ids),)).fetchone()[0])
+
+
+class HookRun(Struct, gc=False):
+    session_id: str
+    start_ms: int
+    # Zero until the session ends.
+    end_ms: int = 0
+    task_id: str = ""
+    transcript: str = ""
+    last_event: str = ""
+    last_event_ms: int = 0
+    # The tool that is running, if any.
+    tool: str = ""
+
+
+_RUN_COLUMNS = ", ".join(HookRun.__struct_fields__)
+
+
+def run_at(store: Store, session_id: str, at_ms: int = NEVER) -> HookRun | None:
+    query = f"SELECT {_RUN_COLUMNS} FROM runs WHERE session_id = ? AND start_ms <= ? ORDER BY start_ms DESC LIMIT 1"
+    row = store.db.execute(query, (session_id, at_ms)).fetchone()
+    return None if row is None else HookRun(*row)
+
+
+def recent_runs(store: Store, limit: int = 1000) -> list[HookRun]:
+    """The latest first."""
+    query = f"SELECT {_RUN_COLUMNS} FROM runs ORDER BY last_event_ms DESC LIMIT ?"
+    return [HookRun(*row) for row in store.db.execute(query, (limit,))]
+
+
+def save_run(store: Store, run: HookRun) -> None:
+    store.db.execute(f"REPLACE INTO runs ({_RUN_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", astuple(run))
 
 
 def last_turn_number(store: Store, session_id: str, agent_id: str) -> int:

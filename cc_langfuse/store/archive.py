@@ -1,13 +1,16 @@
-"""Removes the text of old sessions, or a whole session, and gives the space back."""
+"""Moves sessions into and out of the store: pruning, forgetting and merging."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from cc_langfuse.model import Launch, Session
-from cc_langfuse.store import findings, outbox, records
+from msgspec import Struct
+
+from cc_langfuse.model import Launch, Observation, Session
+from cc_langfuse.store import findings, outbox, sessions
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.other_store import LAUNCH_COLUMNS, Entry
+from cc_langfuse.store.recovery import LAUNCH_COLUMNS, Record
+from cc_langfuse.store.sessions import as_json
 
 HAS_TEXT = "(p.input != '' OR p.output != '' OR p.thinking != '')"
 ROWS_AT_ONCE = 500
@@ -19,10 +22,10 @@ _IN_LIST = "IN (SELECT value FROM json_each(?))"
 def old_sessions(store: Store, before_ms: int) -> list[Session]:
     """Those that ended before then, have nothing open, and were not pruned as they now are."""
     query = f"""
-        SELECT {records.SESSION_COLUMNS} FROM sessions s WHERE end_ms < ?
+        SELECT {sessions.SESSION_COLUMNS} FROM sessions s WHERE end_ms < ?
         AND NOT EXISTS (SELECT 1 FROM pruned WHERE session_id = s.id AND revision = s.revision)
         AND NOT EXISTS (SELECT 1 FROM files WHERE session_id = s.id AND (unsettled OR size < 0)) ORDER BY end_ms"""
-    return [records.session_from(row) for row in store.db.execute(query, (before_ms,))]
+    return [sessions.session_from(row) for row in store.db.execute(query, (before_ms,))]
 
 
 def with_text(store: Store, session_id: str) -> dict[str, int]:
@@ -32,20 +35,20 @@ def with_text(store: Store, session_id: str) -> dict[str, int]:
     return dict(store.db.execute(query, (session_id,)))
 
 
-def entries_of(store: Store, session: Session) -> Iterator[Entry]:
-    yield Entry(session.id, session)
-    for turn in records.turns_of(store, session.id):
-        yield Entry(session.id, turn=turn)
+def entries_of(store: Store, session: Session) -> Iterator[Record]:
+    yield Record(session.id, session)
+    for turn in sessions.turns_of(store, session.id):
+        yield Record(session.id, turn=turn)
     for row in store.db.execute(f"SELECT {LAUNCH_COLUMNS} FROM launches WHERE session_id = ?", (session.id,)):
-        yield Entry(session.id, launch=Launch(*row))
-    for observation in records.observations_of(store, session.id, payloads=True):
-        yield Entry(session.id, observation=observation)
+        yield Record(session.id, launch=Launch(*row))
+    for observation in sessions.observations_of(store, session.id, payloads=True):
+        yield Record(session.id, observation=observation)
 
 
 def remove_text(store: Store, session: Session, rows: list[int]) -> None:
     """Takes no revision: the findings and totals of the session stand as they are. Call it inside a transaction."""
     for start in range(0, len(rows), ROWS_AT_ONCE):
-        some = (records.as_json(rows[start : start + ROWS_AT_ONCE]),)
+        some = (sessions.as_json(rows[start : start + ROWS_AT_ONCE]),)
         store.db.execute(f"UPDATE observations SET subject = '' WHERE n {_IN_LIST} AND kind != 'tool'", some)
         # SQLite joins half-empty pages, and so frees them, only when it deletes.
         for table, kept in (("observations", "*"), ("payloads", _WITHOUT_TEXT)):
@@ -82,3 +85,48 @@ def compact(store: Store) -> bool:
     """Rewrites the file without its free space, where deleted text lingers. False if a reader keeps the log in use."""
     store.db.execute("VACUUM")
     return not store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
+
+class Held(Struct, frozen=True, gc=False):
+    """How far an observation of ours has come."""
+
+    final: bool
+    end_ms: int
+    has_text: bool
+
+    def is_behind(self, other: Observation) -> bool:
+        """A final model call never changes, but late rows can complete a turn or a tool call."""
+        if self.final and other.kind not in ("turn", "agent", "tool"):
+            return False
+        return (other.final, other.end_ms) > (self.final, self.end_ms)
+
+
+def held_observations(store: Store, ids: Iterable[str]) -> dict[str, Held]:
+    query = (
+        f"SELECT id, ready > 0, end_ms, {HAS_TEXT} FROM observations o JOIN payloads p USING (n) WHERE id {_IN_LIST}"
+    )
+    return {row[0]: Held(*row[1:]) for row in store.db.execute(query, (as_json(ids),))}
+
+
+def turn_owners(store: Store, ids: Iterable[str]) -> dict[str, str]:
+    return dict(store.db.execute(f"SELECT id, session_id FROM turns WHERE id {_IN_LIST}", (as_json(ids),)))
+
+
+def forgotten_among(store: Store, ids: Iterable[str]) -> set[str]:
+    return {id for (id,) in store.db.execute(f"SELECT id FROM forgotten_ids WHERE id {_IN_LIST}", (as_json(ids),))}
+
+
+def launch_end(store: Store, launch_id: str) -> int | None:
+    row = store.db.execute("SELECT end_ms FROM launches WHERE id = ?", (launch_id,)).fetchone()
+    return None if row is None else int(row[0])
+
+
+def restore_text(store: Store, observations: Sequence[Observation]) -> None:
+    for revision, o in enumerate(observations, store.take_revisions(len(observations))):
+        store.db.execute(
+            """UPDATE payloads SET thinking = ?, input = ?, output = ?, metadata = json_remove(metadata, '$.archived')
+            WHERE n = (SELECT n FROM observations WHERE id = ?)""",
+            (o.thinking, o.input, o.output, o.id),
+        )
+        store.db.execute("UPDATE observations SET subject = ?, revision = ? WHERE id = ?", (o.subject, revision, o.id))
+        store.db.execute("UPDATE turns SET revision = ? WHERE id = ?", (revision, o.turn_id))

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cc_langfuse.model import Observation
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.records import OUTLINE_COLUMNS, as_json, observation_from
+from cc_langfuse.store.sessions import OUTLINE_COLUMNS, as_json, observation_from
 
 PREVIEW_CHARS = 2000
 
@@ -18,7 +18,7 @@ _COST_SHARE = """coalesce((SELECT g.cost / max(1, (length(gp.calls) + 1) / 17)
     FROM observations g JOIN payloads gp USING (n) WHERE g.id = o.generation_id), 0.0)"""
 
 
-class Entry(Struct, gc=False):
+class Excerpt(Struct, gc=False):
     """An observation with the start of its texts, and what a view needs to know of its place."""
 
     observation: Observation
@@ -44,7 +44,7 @@ def changed_since(store: Store, session_id: str, revision: int) -> Sequence[int]
     return array("q", (n for (n,) in store.db.execute(query, (session_id, revision))))
 
 
-def entries(store: Store, numbers: Iterable[int]) -> Iterator[Entry]:
+def entries(store: Store, numbers: Iterable[int]) -> Iterator[Excerpt]:
     """In the order given. A tool's input and output come whole, since its summary counts their lines."""
     query = f"""
         SELECT o.n, o.ready, {_COST_SHARE}, t.number, t.name, t.agent_id != '',
@@ -58,17 +58,17 @@ def entries(store: Store, numbers: Iterable[int]) -> Iterator[Entry]:
     for row in store.db.execute(query, (as_json(numbers), PREVIEW_CHARS)):
         observation = observation_from(row[11:])
         observation.input, observation.output = row[9:11]
-        yield Entry(observation, *row[:9])
+        yield Excerpt(observation, *row[:9])
 
 
-def finished_calls(store: Store, session_id: str, tools: Iterable[str]) -> Iterator[Entry]:
+def finished_calls(store: Store, session_id: str, tools: Iterable[str]) -> Iterator[Excerpt]:
     """Without their texts, by start."""
     query = f"""
         SELECT o.n, o.ready, {_COST_SHARE}, {OUTLINE_COLUMNS} FROM turns t JOIN observations o ON o.turn_id = t.id
         WHERE t.session_id = ? AND o.ready > 0 AND o.tool IN (SELECT value FROM json_each(?))
         ORDER BY o.start_ms, o.n"""
     for row in store.db.execute(query, (session_id, as_json(tools))):
-        yield Entry(observation_from(row[3:]), *row[:3])
+        yield Excerpt(observation_from(row[3:]), *row[:3])
 
 
 def findings_revision(store: Store, session_id: str) -> int:

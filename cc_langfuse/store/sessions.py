@@ -1,0 +1,270 @@
+"""Sessions, turns and observations: reading them back, and storing them. Write inside a transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import astuple
+
+from cc_langfuse.errors import UserError
+from cc_langfuse.model import UNLOGGED_CALLS, Cost, Labels, Launch, Observation, Session, Turn, Usage
+from cc_langfuse.pricing import PriceList
+from cc_langfuse.store.database import Store
+
+SESSION_COLUMNS = ", ".join(f"s.{name}" for name in Session.__struct_fields__)
+TURN_COLUMNS = ", ".join(f"t.{name}" for name in Turn.__struct_fields__)
+USAGE_COLUMNS = (
+    "input_tokens, output_tokens, cache_read, cache_write_5m, cache_write_1h, cache_write_other, web_searches"
+)
+OUTLINE_COLUMNS = (
+    "o.id, o.turn_id, o.kind, o.name, o.start_ms, o.end_ms, o.ready, o.level, o.status, o.subject, "
+    f"o.model, o.fast, o.cost_parts, o.tool, o.generation_id, {USAGE_COLUMNS}"
+)
+PAYLOAD_COLUMNS = "p.metadata, p.calls, p.results, p.thinking, p.input, p.output"
+_decode_cost = msgspec.json.Decoder(Cost).decode
+_decode_labels = lru_cache(maxsize=64)(msgspec.json.Decoder(Labels).decode)
+ROWS_AT_ONCE = 5000
+_encode = msgspec.json.Encoder().encode
+_COMMON = "id, session_id, turn_id, revision, ready, kind, name, start_ms, end_ms, level, status, subject"
+_CALL = f"model, fast, {USAGE_COLUMNS}, cost, cost_parts"
+_UNKNOWN_USAGE = (None,) * 9
+
+
+def as_json(values: Iterable[object]) -> str:
+    """A list of any length as one SQL parameter, for `IN (SELECT value FROM json_each(?))`."""
+    return msgspec.json.encode(list(values)).decode()
+
+
+def session_from(row: Sequence[Any]) -> Session:
+    session = Session(*row)
+    session.opted_out = bool(session.opted_out)
+    return session
+
+
+def turn_from(row: Sequence[Any]) -> Turn:
+    turn = Turn(*row)
+    turn.closed, turn.labels = bool(turn.closed), _decode_labels(row[-1])
+    return turn
+
+
+def observation_from(row: Sequence[Any]) -> Observation:
+    """From `OUTLINE_COLUMNS`, which `PAYLOAD_COLUMNS` may follow."""
+    id, turn_id, kind, name, start_ms, end_ms, ready, level, status, subject, model, fast, cost, tool, call = row[:15]
+    found = Observation(id, turn_id, kind, name, start_ms, end_ms, ready > 0, level, status, subject)
+    if kind == "generation":
+        found.model, found.fast = model, bool(fast)
+        found.usage = None if row[15] is None else Usage(*row[15:22])
+        found.cost = None if cost is None else _decode_cost(cost)
+    else:
+        found.tool, found.generation_id = tool, call
+    if len(row) > 22:
+        metadata, calls, results, found.thinking, found.input, found.output = row[22:28]
+        found.metadata, found.calls, found.results = msgspec.json.decode(metadata), calls.split(), results.split()
+    return found
+
+
+def get_session(store: Store, session_id: str) -> Session | None:
+    row = store.db.execute(f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE id = ?", (session_id,)).fetchone()
+    return None if row is None else session_from(row)
+
+
+def find_session(store: Store, prefix: str) -> Session:
+    """The one session whose id is, or starts with, what the user typed."""
+    query = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE substr(id, 1, length(?1)) = ?1 ORDER BY id LIMIT 4"
+    found = [session_from(row) for row in store.db.execute(query, (prefix,))] if prefix else []
+    if not found:
+        raise UserError(f"No session has an id that starts with {prefix!r}. `cc-langfuse sessions` lists them.")
+    if len(found) > 1 and found[0].id != prefix:
+        raise UserError(f"{prefix!r} fits several sessions ({', '.join(s.id for s in found)}). Give more of the id.")
+    return found[0]
+
+
+def sessions_changed(store: Store, after_revision: int = -1) -> list[Session]:
+    query = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE revision > ? ORDER BY revision"
+    return [session_from(row) for row in store.db.execute(query, (after_revision,))]
+
+
+def get_turn(store: Store, turn_id: str) -> Turn | None:
+    row = store.db.execute(f"SELECT {TURN_COLUMNS} FROM turns t WHERE id = ?", (turn_id,)).fetchone()
+    return None if row is None else turn_from(row)
+
+
+def turns_of(store: Store, session_id: str) -> list[Turn]:
+    query = f"SELECT {TURN_COLUMNS} FROM turns t WHERE session_id = ? ORDER BY start_ms, number"
+    return [turn_from(row) for row in store.db.execute(query, (session_id,))]
+
+
+def observations_of(
+    store: Store, session_id: str, *, payloads: bool = False, after_revision: int = -1
+) -> Iterator[Observation]:
+    """In the order of their start. Without `payloads` they have no input, output, thinking or metadata."""
+    columns, join = (f", {PAYLOAD_COLUMNS}", "JOIN payloads p USING (n)") if payloads else ("", "")
+    query = f"""
+        SELECT {OUTLINE_COLUMNS}{columns} FROM turns t JOIN observations o ON o.turn_id = t.id {join}
+        WHERE t.session_id = ?1 AND t.revision > ?2 AND o.revision > ?2 ORDER BY o.start_ms, o.n"""
+    return map(observation_from, store.db.execute(query, (session_id, after_revision)))
+
+
+def observations_by_id(store: Store, ids: Iterable[str]) -> dict[str, Observation]:
+    """With their payloads."""
+    query = f"""
+        SELECT {OUTLINE_COLUMNS}, {PAYLOAD_COLUMNS} FROM observations o JOIN payloads p USING (n)
+        WHERE o.id IN (SELECT value FROM json_each(?))"""
+    return {row[0]: observation_from(row) for row in store.db.execute(query, (as_json(ids),))}
+
+
+def cost_columns(
+    prices: PriceList, name: str, model: str, usage: Usage, fast: bool, at_ms: int
+) -> tuple[float, str] | tuple[None, None]:
+    cost = prices.cost(model, usage, fast, at_ms, pooled=name == UNLOGGED_CALLS)
+    return (None, None) if cost is None else (cost.total, _encode(cost).decode())
+
+
+def reprice(store: Store, prices: PriceList, *, force: bool = False) -> None:
+    """Does nothing if the store was last priced with the same list, unless forced."""
+    if not force and store.get("prices") == prices.fingerprint:
+        return
+    query = f"""
+        SELECT n, cost_parts, name, model, fast, start_ms, {USAGE_COLUMNS} FROM observations
+        WHERE n > ? AND input_tokens IS NOT NULL ORDER BY n LIMIT {ROWS_AT_ONCE}"""
+    with store.transaction():
+        revision, last = store.take_revisions(), 0
+        while rows := store.db.execute(query, (last,)).fetchall():
+            changed = []
+            for n, stored, name, model, fast, at_ms, *tokens in rows:
+                total, parts = cost_columns(prices, name, model, Usage(*tokens), bool(fast), at_ms)
+                if parts != stored:
+                    changed.append((total, parts, revision, n))
+            store.db.executemany("UPDATE observations SET cost = ?, cost_parts = ?, revision = ? WHERE n = ?", changed)
+            last = rows[-1][0]
+        for table, column in (("turns", "turn_id"), ("sessions", "session_id")):
+            repriced = f"SELECT {column} FROM observations WHERE revision = ?1"
+            store.db.execute(f"UPDATE {table} SET revision = ?1 WHERE id IN ({repriced})", (revision,))
+        store.put("prices", prices.fingerprint)
+
+
+def _upsert(columns: str, changing: str) -> str:
+    """What is final stays as it was sent, except that a turn or a tool call is completed by rows that come late."""
+    updates = ", ".join(
+        f"{name} = excluded.{name}" for name in f"revision, end_ms, level, status, {changing}".split(", ")
+    )
+    return f"""
+        INSERT INTO observations ({_COMMON}, {columns}) VALUES ({", ".join("?" * (columns.count(",") + 13))})
+        ON CONFLICT (id) DO UPDATE SET {updates}, ready = CASE ready WHEN 0 THEN excluded.ready ELSE ready END
+        WHERE session_id = excluded.session_id
+            AND (ready = 0 OR (kind IN ('turn', 'agent', 'tool') AND excluded.ready AND excluded.end_ms > end_ms))"""
+
+
+_SAVE_CALL = _upsert(_CALL, f"subject, {_CALL}")
+_SAVE_OTHER = _upsert("tool, generation_id", "tool")
+_SAVE_PAYLOAD = """
+    INSERT OR FAIL INTO payloads (n, metadata, calls, results, thinking, input, output)
+    SELECT n, ?, ?, ?, ?, ?, ? FROM observations WHERE id = ? AND revision = ?
+    ON CONFLICT (n) DO UPDATE SET metadata = excluded.metadata, calls = excluded.calls, thinking = excluded.thinking,
+        output = CASE excluded.output WHEN '' THEN output ELSE excluded.output END"""
+_SAVE_TURN = f"""
+    INSERT INTO turns ({", ".join(Turn.__struct_fields__)}, revision) VALUES ({"?, " * len(Turn.__struct_fields__)}?)
+    ON CONFLICT (id) DO UPDATE SET closed = max(closed, excluded.closed), revision = excluded.revision"""
+_SAVE_LAUNCH = f"""
+    REPLACE INTO launches (session_id, {", ".join(Launch.__struct_fields__)})
+    VALUES (?{", ?" * len(Launch.__struct_fields__)})"""
+_SAVE_SESSION = f"""
+    REPLACE INTO sessions ({", ".join(Session.__struct_fields__)})
+    VALUES ({", ".join("?" * len(Session.__struct_fields__))})"""
+
+
+def save_observations(
+    store: Store, session_id: str, turns: Collection[Turn], observations: Collection[Observation], prices: PriceList
+) -> None:
+    first = store.take_revisions(len(observations) + 1)
+    calls: list[tuple[object, ...]] = []
+    others: list[tuple[object, ...]] = []
+    payloads = []
+    for revision, o in enumerate(observations, first):
+        ready = revision if o.final else 0
+        common = (o.id, session_id, o.turn_id, revision, ready, o.kind, o.name, o.start_ms, o.end_ms, o.level, o.status)
+        if o.kind != "generation":
+            others.append((*common, o.subject, o.tool, o.generation_id))
+        elif o.usage is None:
+            calls.append((*common, o.subject, o.model, int(o.fast), *_UNKNOWN_USAGE))
+        else:
+            cost = cost_columns(prices, o.name, o.model, o.usage, o.fast, o.start_ms)
+            calls.append((*common, o.subject, o.model, int(o.fast), *astuple(o.usage), *cost))
+        links = " ".join(o.calls), " ".join(o.results)
+        payloads.append((_encode(o.metadata).decode(), *links, o.thinking, o.input, o.output, o.id, revision))
+    store.db.executemany(_SAVE_CALL, calls)
+    store.db.executemany(_SAVE_OTHER, others)
+    store.db.executemany(_SAVE_PAYLOAD, payloads)
+    last = first + len(observations)
+    store.db.executemany(_SAVE_TURN, [(*astuple(turn)[:-1], _encode(turn.labels).decode(), last) for turn in turns])
+    if touched := {o.turn_id for o in observations}.difference([turn.id for turn in turns]):
+        store.db.executemany("UPDATE turns SET revision = ? WHERE id = ?", [(last, id) for id in touched])
+
+
+def save_launches(store: Store, session_id: str, launches: Iterable[Launch]) -> None:
+    store.db.executemany(_SAVE_LAUNCH, [(session_id, *astuple(launch)) for launch in launches])
+
+
+def save_session(store: Store, session: Session) -> None:
+    session.revision = store.take_revisions()
+    store.db.execute(_SAVE_SESSION, astuple(session))
+
+
+def save_link(store: Store, turn: Turn) -> None:
+    revision, labels = store.take_revisions(), _encode(turn.labels).decode()
+    query = """
+        UPDATE turns SET name = ?, root_id = ?, trace_id = ?, parent_id = ?, link = ?, labels = ?, revision = ?
+        WHERE id = ?"""
+    store.db.execute(
+        query, (turn.name, turn.root_id, turn.trace_id, turn.parent_id, turn.link, labels, revision, turn.id)
+    )
+    store.db.execute("UPDATE observations SET name = ?, revision = ? WHERE id = ?", (turn.name, revision, turn.id))
+
+
+def clear_stale(store: Store, ids: list[str], since_revision: int) -> None:
+    """Ends open observations whose rows are gone from their file.
+
+    Where their turn was read again without them, Claude Code withdrew them. Otherwise the file was cut or replaced,
+    and they are kept as far as they got.
+    """
+    query = """
+        SELECT o.n, o.turn_id, root.revision > ?2 OR root.ready FROM observations o
+        JOIN observations root ON root.id = o.turn_id
+        WHERE o.id IN (SELECT value FROM json_each(?1)) AND o.ready = 0 AND o.revision <= ?2"""
+    for n, turn_id, withdrawn in store.db.execute(query, (as_json(ids), since_revision)).fetchall():
+        revision = store.take_revisions()
+        if withdrawn:
+            store.db.execute("DELETE FROM observations WHERE n = ?", (n,))
+            store.db.execute("DELETE FROM payloads WHERE n = ?", (n,))
+        else:
+            store.db.execute("UPDATE observations SET ready = ?1, revision = ?1 WHERE n = ?2", (revision, n))
+        store.db.execute(
+            "UPDATE turns SET closed = max(closed, ?), revision = ? WHERE id = ?", (not withdrawn, revision, turn_id)
+        )
+
+
+def folder_host(path: str, folder_hosts: Mapping[Path, str]) -> str:
+    """The host of the nearest such folder above a transcript; empty if there is none."""
+    above = Path(path).parents if folder_hosts else ()
+    return next((folder_hosts[folder] for folder in above if folder in folder_hosts), "")
+
+
+def assign_hosts(store: Store, folder_hosts: Mapping[Path, str]) -> None:
+    """Corrects the sessions that were read before their folder had a host."""
+    if not folder_hosts:
+        return
+    query = "SELECT f.path, s.id, s.host FROM files f CROSS JOIN sessions s ON s.id = f.session_id"
+    wrong = {
+        session_id: host
+        for path, session_id, stored in store.db.execute(query)
+        if (host := folder_host(path, folder_hosts)) not in ("", stored)
+    }
+    if wrong:
+        with store.transaction():
+            revision = store.take_revisions()
+            rows = [(host, revision, session_id) for session_id, host in wrong.items()]
+            store.db.executemany("UPDATE sessions SET host = ?, revision = ? WHERE id = ?", rows)
