@@ -14,7 +14,7 @@ import httpx2
 from benchmarks.figures import Figure
 from benchmarks.history import PROJECTS, History
 from benchmarks.machine import COMMAND, Failed, Home, wait_until_quiet
-from cc_langfuse.web.dashboard import PARTS as DASHBOARD_PARTS
+from cc_langfuse.page.dashboard import PARTS as DASHBOARD_PARTS
 
 USAGE_REPORT = "usage --by day --since all"
 # With each one's target in milliseconds. SESSION and TRANSCRIPT stand for the largest session.

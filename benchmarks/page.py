@@ -45,7 +45,7 @@ _PAN = """async () => {
 def in_a_browser(home: Home, history: History) -> Iterator[Figure]:
     from playwright.sync_api import sync_playwright
 
-    from tests.web.chromium import find_chromium, launch
+    from tests.page.chromium import find_chromium, launch
 
     if not find_chromium():
         raise Failed("Chromium is not on PATH.")
@@ -91,7 +91,7 @@ def _long_session(history: History) -> Thread:
 
 @contextmanager
 def _tab(browser: Browser, address: str) -> Iterator[Page]:
-    from tests.web.chromium import RECORD_CANVAS
+    from tests.page.chromium import RECORD_CANVAS
 
     with browser.new_context(viewport={"width": 1440, "height": 900}, locale="en-US") as context:
         context.add_init_script(RECORD_CANVAS)

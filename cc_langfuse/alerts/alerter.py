@@ -12,8 +12,8 @@ from cc_langfuse.alerts.daily import daily_alerts
 from cc_langfuse.alerts.loops import loop_alerts
 from cc_langfuse.alerts.webhook import WebhookError, post_alert
 from cc_langfuse.alerts.weekly import weekly_alerts
-from cc_langfuse.insights.selection import select
 from cc_langfuse.model import now_ms
+from cc_langfuse.reports.selection import select
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import alerts
 from cc_langfuse.store.alerts import Alert

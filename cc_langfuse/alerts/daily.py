@@ -8,9 +8,9 @@ from statistics import quantiles
 
 from msgspec import Struct
 
-from cc_langfuse.insights import figures
-from cc_langfuse.insights.selection import Selection
-from cc_langfuse.insights.usage import daily_totals
+from cc_langfuse import figures
+from cc_langfuse.reports.selection import Selection
+from cc_langfuse.reports.usage import daily_totals
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import alerts, reports
 from cc_langfuse.store.alerts import Alert

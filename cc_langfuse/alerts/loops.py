@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cc_langfuse import figures
 from cc_langfuse.alerts.privacy import may_quote
-from cc_langfuse.insights import figures
-from cc_langfuse.insights.findings import KINDS, Finding, ongoing_loops
+from cc_langfuse.reports.findings import KINDS, Finding, ongoing_loops
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import alerts
 from cc_langfuse.store.alerts import Alert

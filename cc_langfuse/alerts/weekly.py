@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 
+from cc_langfuse import figures
 from cc_langfuse.alerts.privacy import may_quote
-from cc_langfuse.insights import figures
-from cc_langfuse.insights.findings import KINDS
-from cc_langfuse.insights.markdown import commands_against_edits
-from cc_langfuse.insights.paths import short_path
-from cc_langfuse.insights.selection import Selection
-from cc_langfuse.insights.weekly import WeeklyReport, weekly_report
+from cc_langfuse.paths import short_path
+from cc_langfuse.reports.findings import KINDS
+from cc_langfuse.reports.selection import Selection
+from cc_langfuse.reports.weekly import WeeklyReport, commands_against_edits, weekly_report
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import alerts
 from cc_langfuse.store.alerts import Alert

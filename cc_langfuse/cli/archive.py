@@ -30,7 +30,7 @@ def merge(
     env_file: EnvFile = None,
 ) -> None:
     """Add the sessions of another machine's store, or bring back pruned text. The source is not changed."""
-    from cc_langfuse.insights.figures import plural
+    from cc_langfuse.figures import plural
     from cc_langfuse.operate import archive
 
     settings = settings_for(context)
@@ -69,8 +69,8 @@ def export(
     env_file: EnvFile = None,
 ) -> None:
     """Write observations as JSONL or CSV, or one session as a page or a graph."""
-    from cc_langfuse.insights.selection import select
     from cc_langfuse.operate import exporting
+    from cc_langfuse.reports.selection import select
 
     settings = settings_for(context, CC_LANGFUSE_TIMEZONE=timezone)
     selection = select(since, until, project, settings.timezone)
@@ -113,7 +113,7 @@ def prune(
     env_file: EnvFile = None,
 ) -> None:
     """Move the text of old sessions to a compressed archive. Totals and anything undelivered stay."""
-    from cc_langfuse.insights.figures import plural
+    from cc_langfuse.figures import plural
     from cc_langfuse.operate.archive import archive_file, pruning
     from cc_langfuse.operate.status import size
 
@@ -142,7 +142,7 @@ def forget(
     env_file: EnvFile = None,
 ) -> None:
     """Delete a session from the store and the archive for good. It is never imported again."""
-    from cc_langfuse.insights.figures import printable
+    from cc_langfuse.figures import printable
     from cc_langfuse.operate import archive
 
     settings = settings_for(context)

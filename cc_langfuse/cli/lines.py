@@ -6,6 +6,6 @@ from collections.abc import Iterable
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    from cc_langfuse.insights.figures import printable
+    from cc_langfuse.figures import printable
 
     print("\n".join(map(printable, lines)), flush=True)

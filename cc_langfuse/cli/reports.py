@@ -55,7 +55,7 @@ def _report(name: str) -> Callable[[Callable[..., None]], None]:
 def sessions(answer: "Answer", limit: Limit = None) -> None:
     """List sessions, the latest first."""
     from cc_langfuse.cli.rendering.lists import session_lines
-    from cc_langfuse.insights.sessions import list_sessions
+    from cc_langfuse.reports.sessions import list_sessions
 
     rows = list_sessions(answer.store, answer.selection, answer.rows_to_fetch)
     answer.give_rows(rows, lambda shown: session_lines(shown, answer.selection), "No sessions")
@@ -69,7 +69,7 @@ def show(
 ) -> None:
     """Show a session's latest turns as a tree."""
     from cc_langfuse.cli.rendering.timeline import timeline_lines
-    from cc_langfuse.insights.timeline import timeline
+    from cc_langfuse.reports.sessions import timeline
 
     found = timeline(answer.store, answer.selection, session, answer.limit)
     answer.give(found, lambda: timeline_lines(found, answer.selection))
@@ -83,7 +83,7 @@ def search(
 ) -> None:
     """Search prompts, answers, commands and file names."""
     from cc_langfuse.cli.rendering.lists import match_lines
-    from cc_langfuse.insights.search import search
+    from cc_langfuse.reports.sessions import search
 
     rows = search(answer.store, answer.selection, text, answer.rows_to_fetch)
     answer.give_rows(rows, lambda shown: match_lines(shown, answer.selection), f"Nothing matches {text!r}")
@@ -100,7 +100,7 @@ def usage(
 ) -> None:
     """Sum up tokens and cost."""
     from cc_langfuse.cli.rendering.usage import usage_lines
-    from cc_langfuse.insights.usage import PERIODS, usage_by
+    from cc_langfuse.reports.usage import PERIODS, usage_by
 
     report = usage_by(answer.store, answer.selection, by)
     report.rows = answer.first(report.rows[::-1])[::-1] if by in PERIODS else answer.first(report.rows)
@@ -111,7 +111,7 @@ def usage(
 def tools(answer: "Answer") -> None:
     """Count tool calls, with the top commands and files, and session lengths."""
     from cc_langfuse.cli.rendering.activity import overview_lines
-    from cc_langfuse.insights.activity import overview
+    from cc_langfuse.reports.activity import overview
 
     found = overview(answer.store, answer.selection)
     ran = any(band.sessions for band in found.session_lengths)
@@ -126,7 +126,7 @@ def shell_commands(
 ) -> None:
     """Count shell commands by program and subcommand."""
     from cc_langfuse.cli.rendering.activity import call_lines
-    from cc_langfuse.insights.activity import command_stats, most_failing
+    from cc_langfuse.reports.activity import command_stats, most_failing
 
     rows = command_stats(answer.store, answer.selection)
     answer.give_rows(
@@ -138,7 +138,7 @@ def shell_commands(
 def files(answer: "Answer", limit: Limit = None) -> None:
     """List the files most edited and read."""
     from cc_langfuse.cli.rendering.activity import file_lines
-    from cc_langfuse.insights.activity import file_stats
+    from cc_langfuse.reports.activity import file_stats
 
     rows = file_stats(answer.store, answer.selection, answer.rows_to_fetch)
     answer.give_rows(rows, file_lines, "No files were read or edited")
@@ -147,8 +147,7 @@ def files(answer: "Answer", limit: Limit = None) -> None:
 @_report("report")
 def report(answer: "Answer") -> None:
     """Write the last seven days as Markdown."""
-    from cc_langfuse.insights.markdown import report_markdown
-    from cc_langfuse.insights.weekly import weekly_report
+    from cc_langfuse.reports.weekly import report_markdown, weekly_report
 
     week = weekly_report(answer.store, answer.selection)
     chosen = answer.selection.is_timed or answer.selection.from_the_start
@@ -167,7 +166,7 @@ def findings(
 ) -> None:
     """List loops, API errors, risky commands and likely inefficient sessions."""
     from cc_langfuse.cli.rendering.lists import finding_lines
-    from cc_langfuse.insights.findings import list_findings
+    from cc_langfuse.reports.findings import list_findings
 
     rows = list_findings(answer.store, answer.selection, kinds=kind or (), limit=answer.rows_to_fetch)
     answer.give_rows(rows, lambda shown: finding_lines(shown, answer.selection), "No findings")

@@ -17,9 +17,9 @@ from cc_langfuse.cli.common import current_store, open_store
 from cc_langfuse.daemon.lock import running_pid
 from cc_langfuse.errors import UserError
 from cc_langfuse.model import Scope
+from cc_langfuse.page.server import link_of_process, open_in_browser, session_link
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.sessions import find_session, sessions_changed
-from cc_langfuse.web.launch import link_of_process, open_in_browser, session_link
 
 DEMO_SCRIPT = Path("transcript_demo", "generate_streaming_transcript.py")
 

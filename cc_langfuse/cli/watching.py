@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from cc_langfuse.cli.progress import ImportBar
 from cc_langfuse.errors import UserError
-from cc_langfuse.insights.figures import plural
+from cc_langfuse.figures import plural
 from cc_langfuse.model import STANDARD_INPUT, Scope
 from cc_langfuse.settings import Settings, parsers
 

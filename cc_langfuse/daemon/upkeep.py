@@ -7,7 +7,7 @@ import math
 import time
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.insights.findings import refresh_findings
+from cc_langfuse.findings.analyser import refresh_findings
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store, StoreError
 

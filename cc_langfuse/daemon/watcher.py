@@ -101,7 +101,7 @@ class Watcher:
             self._follow(reader, Upkeep(store, settings), events, workers)
 
     def _serve_page(self, stack: ExitStack) -> None:
-        from cc_langfuse.web.server import Page
+        from cc_langfuse.page.server import Page
 
         page = Page(self._settings)
         stack.callback(page.stop)

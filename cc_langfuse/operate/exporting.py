@@ -15,9 +15,9 @@ import msgspec
 from msgspec import Struct
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.insights.selection import Selection
 from cc_langfuse.model import Observation, Session, Turn
 from cc_langfuse.redaction import Redactor, cut, mask_observation
+from cc_langfuse.reports.selection import Selection
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.reports import Window, has_sessions, latest_sessions
@@ -82,9 +82,8 @@ def exporter(
         return partial(_write_csv if format == "csv" else _write_jsonl, rows)
     if session is None:
         raise UserError(f"The {format} format shows one session. Name it; `cc-langfuse sessions` lists them.")
-    from cc_langfuse.insights.findings import refresh_findings
-    from cc_langfuse.insights.views import graph_json
-    from cc_langfuse.web.standalone import render_html
+    from cc_langfuse.findings.analyser import refresh_findings
+    from cc_langfuse.page.standalone import graph_json, render_html
 
     refresh_findings(store, settings)
     if format == "html":

@@ -16,7 +16,7 @@ from cc_langfuse.delivery.pending import Backlog
 from cc_langfuse.delivery.recorded import last_run
 from cc_langfuse.delivery.rules import rules_for
 from cc_langfuse.errors import UserError
-from cc_langfuse.insights.figures import plural
+from cc_langfuse.figures import plural
 from cc_langfuse.model import Scope, now_ms
 from cc_langfuse.operate.archive.archive_file import archive_folder
 from cc_langfuse.operate.settings_file import VARIABLE_OF, update_settings_file

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from cc_langfuse import __version__
 from cc_langfuse.delivery.status import DeliveryStatus, SetAside, delivery_status
-from cc_langfuse.insights.figures import duration, plural
+from cc_langfuse.figures import duration, plural
 from cc_langfuse.model import now_ms
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import alerts, health

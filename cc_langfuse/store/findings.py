@@ -170,7 +170,7 @@ class Progress(Struct, gc=False):
     state: bytes
 
 
-class Step(Struct, gc=False):
+class Outline(Struct, gc=False):
     """As much of a prompt, response, tool call or API error as the analysis needs."""
 
     n: int
@@ -211,7 +211,7 @@ def pending(store: Store, cursor: int, limit: int) -> list[Progress]:
     return list(starmap(Progress, store.db.execute(query, (cursor, limit))))
 
 
-def new_steps(store: Store, progress: Progress, up_to: int) -> Iterator[Step]:
+def new_steps(store: Store, progress: Progress, up_to: int) -> Iterator[Outline]:
     """What became final since the last analysis, and what is still open, in the order in which they ended."""
     first = "o.ready > :after" if progress.revision else "1"
     select = f"""
@@ -223,7 +223,7 @@ def new_steps(store: Store, progress: Progress, up_to: int) -> Iterator[Step]:
             ELSE o.kind IN ('tool', 'prompt') END"""
     still_open = f"UNION ALL {select} AND o.ready = 0" if progress.revision else ""
     given = {"session": progress.session_id, "after": progress.revision, "up_to": up_to}
-    return starmap(Step, store.db.execute(f"{select} AND {first} {still_open} ORDER BY 7, 6, 1", given))
+    return starmap(Outline, store.db.execute(f"{select} AND {first} {still_open} ORDER BY 7, 6, 1", given))
 
 
 def has_late_result(store: Store, progress: Progress) -> bool:

@@ -44,7 +44,7 @@ def changed_since(store: Store, session_id: str, revision: int) -> Sequence[int]
     return array("q", (n for (n,) in store.db.execute(query, (session_id, revision))))
 
 
-def entries(store: Store, numbers: Iterable[int]) -> Iterator[Excerpt]:
+def excerpts(store: Store, numbers: Iterable[int]) -> Iterator[Excerpt]:
     """In the order given. A tool's input and output come whole, since its summary counts their lines."""
     query = f"""
         SELECT o.n, o.ready, {_COST_SHARE}, t.number, t.name, t.agent_id != '',

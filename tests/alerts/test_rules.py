@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cc_langfuse.alerts.alerter import Alerter
+from cc_langfuse.findings.analyser import refresh_findings
 from cc_langfuse.ingest.reader import Reader
-from cc_langfuse.insights.findings import refresh_findings
 from cc_langfuse.model import Scope
 from cc_langfuse.store.alerts import latest_error
 from cc_langfuse.store.database import Store

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cc_langfuse import figures
 from cc_langfuse.cli.rendering.layout import Column, number, table
-from cc_langfuse.insights import figures
-from cc_langfuse.insights.activity import Overview
-from cc_langfuse.insights.paths import short_path
-from cc_langfuse.insights.sessions import LengthBand
+from cc_langfuse.paths import short_path
+from cc_langfuse.reports.activity import Overview
+from cc_langfuse.reports.sessions import LengthBand
 from cc_langfuse.store.reports import CallStats, FileStats
 
 

@@ -14,8 +14,8 @@ from cc_langfuse.cli.common import current_store, print_json, settings_for
 from cc_langfuse.cli.rendering.layout import sentence, write
 from cc_langfuse.daemon.lock import running_pid
 from cc_langfuse.errors import UserError
-from cc_langfuse.insights.findings import has_other_thresholds, refresh_findings
-from cc_langfuse.insights.selection import Selection, select
+from cc_langfuse.findings.analyser import has_other_thresholds, refresh_findings
+from cc_langfuse.reports.selection import Selection, select
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.reports import has_sessions, projects

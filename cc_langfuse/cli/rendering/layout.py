@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 from rich.cells import cell_len, set_cell_size
 
-from cc_langfuse.insights.figures import printable
-from cc_langfuse.insights.selection import Selection
+from cc_langfuse.figures import printable
+from cc_langfuse.reports.selection import Selection
 
 _GAP = "  "
 _PIPE_WIDTH = 10_000

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cc_langfuse import figures
 from cc_langfuse.cli.rendering.layout import Column, cut, line_width, number, sentence, short_ids, table, when
-from cc_langfuse.insights import figures
-from cc_langfuse.insights.findings import Finding
-from cc_langfuse.insights.selection import Selection
-from cc_langfuse.insights.sessions import SessionRow
+from cc_langfuse.reports.findings import Finding
+from cc_langfuse.reports.selection import Selection
+from cc_langfuse.reports.sessions import SessionRow
 from cc_langfuse.store.reports import Match, add_up
 
 _PLACES = {"prompt": "prompt", "agent": "subagent", "generation": "answer", "event": "answer"}

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cc_langfuse import figures
 from cc_langfuse.cli.rendering.layout import cut, line_width, sentence, when
 from cc_langfuse.cli.rendering.lists import session_finding_lines
-from cc_langfuse.insights import figures
-from cc_langfuse.insights.findings import KINDS
-from cc_langfuse.insights.paths import short_path
-from cc_langfuse.insights.selection import Selection
-from cc_langfuse.insights.timeline import Entry, Timeline
-from cc_langfuse.insights.tools import FILE_TOOLS
 from cc_langfuse.model import RESPONSE
+from cc_langfuse.paths import short_path
+from cc_langfuse.reports.findings import KINDS
+from cc_langfuse.reports.selection import Selection
+from cc_langfuse.reports.sessions import Entry, Timeline
 from cc_langfuse.store.reports import Totals, add_up
+from cc_langfuse.tools import FILE_TOOLS
 
 _TEXT_CHARS = 200
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cc_langfuse import figures
 from cc_langfuse.cli.rendering.layout import Column, number, sentence, short_ids, table
-from cc_langfuse.insights import figures
-from cc_langfuse.insights.usage import UsageReport
+from cc_langfuse.reports.usage import UsageReport
 from cc_langfuse.store.reports import Totals
 
 

@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from cc_langfuse.delivery.status import undelivered_sessions
 from cc_langfuse.errors import UserError
-from cc_langfuse.insights.findings import refresh_findings
-from cc_langfuse.insights.selection import DAY_MS, select
+from cc_langfuse.findings.analyser import refresh_findings
 from cc_langfuse.model import Session, now_ms
 from cc_langfuse.operate.archive.archive_file import archive_folder, archive_path, write_archive
+from cc_langfuse.reports.selection import DAY_MS, select
 from cc_langfuse.settings import Settings
 from cc_langfuse.settings.parsers import moment
 from cc_langfuse.store import archive

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.insights.figures import plural
+from cc_langfuse.figures import plural
 from cc_langfuse.operate import hook_settings
 from cc_langfuse.operate.doctor.check import Check, ok, problem, some, warning
 from cc_langfuse.operate.status import Status, ago

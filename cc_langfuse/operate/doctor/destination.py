@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from cc_langfuse.alerts.webhook import webhook_format
 from cc_langfuse.delivery.langfuse import check_connection
 from cc_langfuse.errors import UserError
-from cc_langfuse.insights.figures import plural
+from cc_langfuse.figures import plural
 from cc_langfuse.operate.doctor.check import Check, ok, problem, warning
 from cc_langfuse.operate.status import Status, ago
 from cc_langfuse.settings import Settings

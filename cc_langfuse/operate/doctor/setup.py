@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.insights.figures import plural
+from cc_langfuse.figures import plural
 from cc_langfuse.operate.doctor.check import Check, ok, problem, some, warning
 from cc_langfuse.operate.settings_file import VARIABLE_OF
 from cc_langfuse.redaction import Redactor

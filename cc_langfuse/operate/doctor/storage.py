@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterator
 
-from cc_langfuse.insights.figures import plural
+from cc_langfuse.figures import plural
 from cc_langfuse.operate.doctor.check import Check, ok, problem, some, warning
 from cc_langfuse.operate.doctor.setup import check_private
 from cc_langfuse.operate.status import Status, size

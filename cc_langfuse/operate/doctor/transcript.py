@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cc_langfuse.errors import UserError
+from cc_langfuse.figures import duration, plural
 from cc_langfuse.ingest.pieces import read_piece
-from cc_langfuse.insights.figures import duration, plural
 from cc_langfuse.operate.doctor.check import Check, ok, problem, some, warning
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.transcripts import rows

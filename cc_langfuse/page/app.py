@@ -1,0 +1,188 @@
+"""The page's addresses, and the web server that answers them."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO
+
+import msgspec
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, PlainTextResponse, Response, StreamingResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from cc_langfuse.delivery.status import delivery_status, turn_deliveries
+from cc_langfuse.errors import UserError
+from cc_langfuse.page import dashboard
+from cc_langfuse.page.access import Gate, Guard
+from cc_langfuse.page.describe import detail_of
+from cc_langfuse.page.files import project_graph
+from cc_langfuse.page.standalone import STATIC, html_parts
+from cc_langfuse.page.streams import SessionListSource, SessionSource, event_stream, resume_position, with_store
+from cc_langfuse.reports.selection import Selection
+from cc_langfuse.reports.sessions import search
+from cc_langfuse.settings import Settings
+from cc_langfuse.store import reports
+from cc_langfuse.store.database import Store, StoreError, explain
+from cc_langfuse.store.sessions import observations_by_id
+
+MOST_IDS = 200
+MOST_MATCHES = 5000
+MOST_DAYS = 3650
+# Each has a connection with a cache of its own.
+QUERIES_AT_ONCE = 2
+
+
+def build_app(settings: Settings, closing: asyncio.Event) -> ASGIApp:
+    path, queries = settings.store_path, asyncio.Semaphore(QUERIES_AT_ONCE)
+
+    def query(address: str, answer: Callable[[Store, Request], object]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            async with queries:
+                found = await with_store(path, lambda store: msgspec.json.encode(answer(store, request)))
+            return Response(found, media_type="application/json")
+
+        return Route(f"/api/{address}", endpoint)
+
+    def selection(request: Request) -> Selection:
+        project = request.query_params.get("project", "")
+        return dashboard.selection_of(_number(request, "days", MOST_DAYS), project, settings.timezone)
+
+    def dashboard_part(store: Store, request: Request) -> object:
+        if (part := dashboard.PARTS.get(request.path_params["part"])) is None:
+            raise HTTPException(404)
+        return part(store, selection(request))
+
+    async def saved_page(request: Request) -> Response:
+        def write(store: Store) -> IO[bytes]:
+            file = tempfile.TemporaryFile(dir=settings.state_dir)  # noqa: SIM115
+            file.writelines(part.encode() for part in html_parts(store, settings, _session(request)))
+            file.seek(0)
+            return file
+
+        # Not as HTML: it is for saving, and must never run at this address.
+        return StreamingResponse(_chunks(await with_store(path, write)), media_type="application/octet-stream")
+
+    async def list_stream(request: Request) -> Response:
+        return event_stream(path, SessionListSource(resume_position(request)), closing)
+
+    async def session_stream(request: Request) -> Response:
+        return event_stream(path, SessionSource(_session(request), resume_position(request)), closing)
+
+    def failure(_: Request, error: Exception) -> Response:
+        if isinstance(error, StoreError):
+            return PlainTextResponse(explain(error, path), 503)
+        return PlainTextResponse(str(error), 400)
+
+    routes = [
+        Route("/api/stream", list_stream),
+        query("delivery", lambda store, r: delivery_status(store, settings, turn_counts_of=_ids(r, "sessions"))),
+        query("scope", _scope),
+        query("dashboard/{part}", dashboard_part),
+        query("project", lambda store, request: project_graph(store, selection(request))),
+        query("details", _details),
+        query("search", _search),
+        Route("/api/sessions/{id:path}/stream", session_stream),
+        query("sessions/{id:path}/deliveries", lambda store, r: turn_deliveries(store, settings, _session(r))),
+        Route("/api/sessions/{id:path}/page.html", saved_page),
+        Route("/plotly.min.js", _plotly_js),
+        Mount("/", StaticFiles(directory=STATIC, html=True)),
+    ]
+    return Guard(Starlette(routes=routes, exception_handlers={UserError: failure, StoreError: failure}), Gate(settings))
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        yield from iter(lambda: file.read(1 << 20), b"")
+
+
+def _session(request: Request) -> str:
+    return str(request.path_params["id"])
+
+
+def _number(request: Request, name: str, most: int) -> int:
+    text = request.query_params.get(name) or "0"
+    if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text) <= most):
+        raise UserError(f"`{name}` must be a whole number from 0 to {most}.")
+    return int(text)
+
+
+def _scope(store: Store, _: Request) -> object:
+    first_ms, last_ms = reports.time_span(store, Selection())
+    return {"projects": reports.projects(store), "first_ms": first_ms, "last_ms": last_ms, "revision": store.revision}
+
+
+def _ids(request: Request, name: str) -> list[str]:
+    ids = [id for id in request.query_params.get(name, "").split(",") if id]
+    if len(ids) > MOST_IDS:
+        raise UserError(f"Name at most {MOST_IDS} ids in `{name}`.")
+    return ids
+
+
+def _search(store: Store, request: Request) -> object:
+    """The latest match in each session."""
+    matches = search(store, Selection(), request.query_params.get("text", ""), MOST_MATCHES)
+    return {match.session_id: match for match in reversed(matches)}
+
+
+def _details(store: Store, request: Request) -> object:
+    ids = _ids(request, "ids")
+    limit = _number(request, "limit", 1_000_000)
+    # One at a time, since each can be megabytes before it is cut.
+    return [detail_of(found, limit) for id in ids for found in observations_by_id(store, [id]).values()]
+
+
+async def _plotly_js(request: Request) -> Response:
+    """Found without importing the package, which is slow and of no use here."""
+    spec = find_spec("plotly")
+    if spec is None or spec.origin is None:
+        raise UserError("The plotly package is missing. Install cc-langfuse again.")
+    files = StaticFiles(directory=Path(spec.origin).with_name("package_data"))
+    response = await files.get_response("plotly.min.js", request.scope)
+    if isinstance(response, FileResponse):
+        # Each chunk is read in another thread, and waits its turn behind the dashboard's queries.
+        response.chunk_size = 1 << 20
+    return response
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, stopped: socket.socket, closing: asyncio.Event) -> None:
+        super().__init__(config)
+        self._stopped, self._closing = stopped, closing
+
+    async def main_loop(self) -> None:
+        """Sleeps until it is stopped, where uvicorn's own loop wakes ten times a second."""
+        self._stopped.setblocking(False)
+        await asyncio.get_running_loop().sock_recv(self._stopped, 1)
+        self._closing.set()
+        for connection in list(self.server_state.connections):
+            # A browser that has stopped reading would otherwise hold its stream open.
+            connection.transport.abort()
+
+
+def serve(settings: Settings, listener: socket.socket, stopped: socket.socket) -> None:
+    """Returns soon after `stopped` becomes readable."""
+    closing = asyncio.Event()
+    config = uvicorn.Config(
+        build_app(settings, closing),
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level=logging.ERROR,
+        access_log=False,
+        proxy_headers=False,
+    )
+    # asyncio turns off Nagle's delay of 40 ms only on a socket that names its protocol.
+    named = socket.socket(listener.family, listener.type, socket.IPPROTO_TCP, listener.detach())
+    asyncio.run(_Server(config, stopped, closing).serve([named]))

@@ -1,0 +1,202 @@
+"""An observation for a person to read: summed up in a line or two, and whole in sections."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from difflib import unified_diff
+from itertools import islice
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from cc_langfuse.figures import count, one_line
+from cc_langfuse.model import API_ERROR, COMPACTION, CONTEXT_COMPACTED, RESPONSE_CONTINUED, UNLOGGED_CALLS, Observation
+from cc_langfuse.page.shapes import Node, NodeKind, State
+from cc_langfuse.paths import short_path
+from cc_langfuse.store.page import Excerpt
+from cc_langfuse.tools import EDIT_TOOLS, READ_TOOLS, SHELL_TOOLS
+
+# Matching lines takes quadratic time, so past this many the whole of each side is shown.
+MOST_MATCHED_LINES = 400
+CONTEXT_LINES = 2
+# The arguments that the diff stands in for.
+DIFFED = frozenset({"old_string", "new_string", "edits", "content", "new_source"})
+LABEL_CHARS = 180
+RESULT_CHARS = 100
+ACTIONS = {
+    **dict.fromkeys(READ_TOOLS, "read"),
+    **dict.fromkeys(EDIT_TOOLS, "write"),
+    **dict.fromkeys(SHELL_TOOLS, "command"),
+    **dict.fromkeys(("Grep", "Glob", "LS", "ToolSearch"), "search"),
+    **dict.fromkeys(("WebFetch", "WebSearch"), "web"),
+    **dict.fromkeys(("Agent", "Task", "SendMessage"), "agent"),
+}
+_STATES: dict[str, State] = {"DEFAULT": "done", "WARNING": "warning", "ERROR": "error"}
+_EVENTS: dict[str, NodeKind] = {API_ERROR: "error", CONTEXT_COMPACTED: "compaction", RESPONSE_CONTINUED: "text"}
+_AGENT_TYPE = re.compile(r"Subagent\[(.*)\]")
+_NOTICE_SUMMARY = re.compile(r"<summary>([^<]*)")
+# Terminal colours, the tags around a tool's error, and the rules that test runners draw around their verdict.
+_DECORATION = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|</?tool_use_error>|={3,}")
+_MARKDOWN = re.compile(r"\*\*|`+|^#+ ", re.MULTILINE)
+_COMPLAINT = re.compile(r"error|fail|fatal|not found|denied|cannot", re.IGNORECASE)
+_EXIT_CODE = re.compile(r"(Error: )?Exit code \d+\s+(?=\S)")
+Role = Literal["prompt", "answer", "thinking", "text", "argument", "diff", "output", "summary", "input"]
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_SHOWN_METADATA = ("stop_reason", "skill", "attempt", "trigger", "pre_tokens", "post_tokens", "waited_ms")
+
+
+def arguments_of(call: Observation) -> dict[str, object]:
+    try:
+        return msgspec.json.decode(call.input, type=dict[str, object])
+    except (msgspec.DecodeError, RecursionError):
+        return {"input": call.input} if call.input else {}
+
+
+def diff_of(arguments: dict[str, object]) -> Iterator[str]:
+    """Lines that start with a plus, a minus or a space; `@` parts one change from the next."""
+    edits = arguments.get("edits")
+    for index, edit in enumerate(edits if isinstance(edits, list) else [arguments]):
+        if isinstance(edit, dict):
+            if index:
+                yield "@"
+            new = edit.get("new_string") or edit.get("content") or edit.get("new_source")
+            yield from _compare(str(edit.get("old_string") or "").splitlines(), str(new or "").splitlines())
+
+
+def _compare(old: list[str], new: list[str]) -> Iterator[str]:
+    if min(len(old), len(new)) > MOST_MATCHED_LINES or set(old).isdisjoint(new) or old == new:
+        yield from ("-" + line for line in old)
+        yield from ("+" + line for line in new)
+        return
+    # Past the two lines that would name the files, and the heading of the first hunk.
+    for line in islice(unified_diff(old, new, n=CONTEXT_LINES), 3, None):
+        yield "@" if line.startswith("@") else line
+
+
+def describe(excerpt: Excerpt, cwd: str) -> Node:
+    found = excerpt.observation
+    state = _STATES[found.level] if found.final else "running"
+    node = Node(found.id, "notice", found.turn_id, found.start_ms, found.end_ms, state)
+    if found.kind == "tool":
+        _describe_tool(node, found, cwd)
+    elif found.kind == "generation":
+        _describe_call(node, excerpt)
+    elif found.kind == "event":
+        node.kind = _EVENTS.get(found.name, "notice")
+        summary = _NOTICE_SUMMARY.search(found.input)
+        node.label = one_line(summary[1] if summary else found.status or found.input or found.output, LABEL_CHARS)
+    else:
+        node.kind, node.label = found.kind, one_line(found.input or found.subject, LABEL_CHARS)
+        if summary := _NOTICE_SUMMARY.search(found.input) if found.input.startswith("<task-notif") else None:
+            node.label, node.action = one_line(summary[1], LABEL_CHARS), "notice"
+        if found.kind != "prompt":
+            node.number, node.launch, node.result = excerpt.turn_number, excerpt.launch_id, found.status
+            node.title = named[1] if (named := _AGENT_TYPE.match(excerpt.turn_name)) else ""
+    return node
+
+
+def _describe_call(node: Node, excerpt: Excerpt) -> None:
+    call = excerpt.observation
+    if call.name in (COMPACTION, UNLOGGED_CALLS):
+        node.kind, node.title = "usage", call.name
+    else:
+        node.label = one_line(_MARKDOWN.sub("", call.output or call.subject), LABEL_CHARS)
+        node.kind, node.thinks = "text" if node.label else "thought", excerpt.has_thinking
+        if call.usage and not excerpt.in_subagent:
+            node.context = call.usage.context
+    node.cost, node.unpriced = round(call.cost.total, 7) if call.cost else 0.0, call.final and call.cost is None
+
+
+def _describe_tool(node: Node, call: Observation, cwd: str) -> None:
+    node.kind, node.title, node.action = "tool", call.tool, ACTIONS.get(call.tool, "tool")
+    is_file = node.action in ("read", "write")
+    node.label = one_line(short_path(call.subject, cwd) if is_file else call.subject, LABEL_CHARS)
+    if not call.final:
+        return
+    if call.level != "DEFAULT":
+        node.result = _failure_line(call)
+    elif node.action == "write":
+        signs = [line[:1] for line in diff_of(arguments_of(call))]
+        node.result = f"+{count(signs.count('+'))} \N{MINUS SIGN}{count(signs.count('-'))}" if signs else ""
+    elif node.action in ("read", "search") and "\n" in call.output:
+        node.lines = call.output.rstrip().count("\n") + 1
+    else:
+        output = _MARKDOWN.sub("", call.output[:600]) if node.action == "agent" else call.output
+        node.result = next(_plain_lines(output, from_end=node.action == "command"), "")
+
+
+def _failure_line(call: Observation) -> str:
+    text = call.output or call.status
+    exit_code = _EXIT_CODE.match(text)
+    ran = call.tool in SHELL_TOOLS and call.level == "ERROR"
+    lines = list(_plain_lines(text[exit_code.end() :] if exit_code else text, from_end=ran and bool(call.output)))
+    return next(filter(_COMPLAINT.search, lines), lines[0]) if ran and lines else next(iter(lines), "")
+
+
+def _plain_lines(output: str, *, from_end: bool) -> Iterator[str]:
+    """A command says how it went in its last line, and anything else in its first."""
+    lines = reversed(output[-600:].splitlines()) if from_end else output[:600].splitlines()
+    plain = (one_line(_DECORATION.sub("", line), RESULT_CHARS) for line in lines)
+    return (line for line in plain if any(map(str.isalnum, line)))
+
+
+class Section(Struct, omit_defaults=True, gc=False):
+    role: Role
+    text: str
+    # Whether there is more than `text`.
+    cut: bool = False
+    # An argument's name.
+    name: str = ""
+
+
+class Detail(Struct, omit_defaults=True):
+    id: str
+    sections: list[Section]
+    status: str = ""
+    # The model, its tokens and some of the metadata.
+    facts: dict[str, str | int] = {}
+
+
+def detail_of(found: Observation, limit: int = 0) -> Detail:
+    """With a limit, each section has at most that many characters."""
+    sections = [section for section in _sections(found) if section.text]
+    for section in sections:
+        if 0 < limit < len(section.text):
+            section.text, section.cut = section.text[:limit], True
+    facts = {name: found.metadata[name] for name in _SHOWN_METADATA if name in found.metadata}
+    if found.model:
+        facts["model"] = found.model
+    if usage := found.usage:
+        facts |= {name: getattr(usage, name) for name in ("input", "cache_read", "cache_write", "output")}
+    return Detail(found.id, sections, "" if found.status[:40] in found.output else found.status, facts)
+
+
+def _sections(found: Observation) -> list[Section]:
+    if found.kind == "tool":
+        return [*_tool_input(found), Section("output", _TERMINAL_COLOUR.sub("", found.output))]
+    if found.kind == "generation":
+        text = found.output or found.subject
+        return [Section("thinking", found.thinking), Section("text", text), Section("input", found.input)]
+    if found.kind == "event":
+        return [
+            Section("text", found.input),
+            Section("summary" if found.name == CONTEXT_COMPACTED else "text", found.output),
+        ]
+    return [Section("prompt", found.input or found.subject), Section("answer", found.output)]
+
+
+def _tool_input(call: Observation) -> list[Section]:
+    arguments = arguments_of(call)
+    diff = "\n".join(diff_of(arguments)) if call.tool in EDIT_TOOLS else ""
+    named = [
+        Section("argument", value if isinstance(value, str) else _as_json(value), name=name)
+        for name, value in arguments.items()
+        if not (diff and name in DIFFED)
+    ]
+    return [*named, Section("diff", diff)]
+
+
+def _as_json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()

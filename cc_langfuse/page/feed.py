@@ -1,0 +1,152 @@
+"""Follows one session in the store, and gives what a view of it lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+from msgspec import Struct
+
+from cc_langfuse.model import Observation, Session
+from cc_langfuse.page.describe import describe
+from cc_langfuse.page.files import FileGraph
+from cc_langfuse.page.flow import SESSION_NODE, FlowLayout
+from cc_langfuse.page.shapes import Cell, Changes, Fold, Head, Node
+from cc_langfuse.redaction import Redactor, mask_observation
+from cc_langfuse.reports.findings import Finding, list_findings
+from cc_langfuse.reports.selection import Selection
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.page import Excerpt, changed_since, excerpts
+
+if TYPE_CHECKING:
+    from cc_langfuse.redaction import Redactor
+
+
+MOST_FINDINGS = 200
+STEP = 1000
+# A row this far behind the others is history read late, such as a subagent's file. It cannot be drawn at the edge.
+LATE_MS = 120_000
+
+
+def if_needed(redactor: Redactor | None, session: Session) -> Redactor | None:
+    return redactor if redactor and redactor.fingerprint != session.masking else None
+
+
+def masked_again(observation: Observation, redactor: Redactor | None) -> Observation:
+    """The same record, changed in place."""
+    if redactor:
+        mask_observation(observation, redactor)
+    return observation
+
+
+def head_of(session: Session, redactor: Redactor | None = None) -> Head:
+    mask = redactor.mask if redactor else str
+    title, project, branch, tool = map(mask, (session.title, session.project, session.branch, session.running_tool))
+    return Head(session.id, title, project, branch, session.activity, tool, session.running_since_ms)
+
+
+def findings_of(store: Store, session_id: str, redactor: Redactor | None = None) -> list[Finding]:
+    """The page words a finding itself, from its parts, so that it can do so in either language."""
+    found = list_findings(store, Selection(), session_id=session_id, limit=MOST_FINDINGS)
+    for finding in found:
+        finding.summary = finding.project = ""
+        finding.subject = redactor.mask(finding.subject) if redactor else finding.subject
+    return found
+
+
+class Cursor(Struct, frozen=True):
+    """How far a view has come: the store's revision, the last arrival, and a checksum of all places given."""
+
+    revision: int = -1
+    n: int = 0
+    checksum: int = 0
+
+
+class SessionFeed:
+    """Call `look`, then `step` until nothing remains. It keeps no store, so any thread may make each call."""
+
+    def __init__(self, session: Session, redactor: Redactor | None = None) -> None:
+        self._session, self._redactor = session, if_needed(redactor, session)
+        self._restart()
+
+    def _restart(self) -> None:
+        self.cursor = Cursor()
+        self._flow = FlowLayout()
+        self._files = FileGraph()
+        self._folds: dict[str, Fold] = {}
+        self._pending: Sequence[int] = ()
+        self._goal = Cursor()
+        self._checksum = self._latest_start = 0
+        self._fresh = True
+
+    def resume(self, store: Store, cursor: Cursor) -> None:
+        """Goes on from where an earlier feed stopped, if this one would have drawn the same; else from the start."""
+        self._pending = [n for n in changed_since(store, self._session.id, -1) if n <= cursor.n]
+        self._goal = cursor
+        while self.step(store).remaining:
+            pass
+        if self.cursor != cursor or cursor.revision > store.revision:
+            self._restart()
+
+    def look(self, store: Store) -> None:
+        revision = store.revision
+        self._pending = changed_since(store, self._session.id, self.cursor.revision)
+        self._goal = Cursor(revision, max(self.cursor.n, max(self._pending, default=0)))
+
+    def step(self, store: Store) -> Changes:
+        changes = Changes(reset=self._fresh)
+        if self._fresh:
+            changes.nodes.append(self._session_node())
+        numbers, self._pending = self._pending[:STEP], self._pending[STEP:]
+        for excerpt in excerpts(store, numbers):
+            if self._is_late(excerpt):
+                self._restart()
+                self.look(store)
+                return Changes(remaining=len(self._pending))
+            self._take(excerpt, changes)
+        self._fresh = False
+        for file_node in changes.things:
+            self._count(file_node.id, file_node.row)
+        changes.remaining = len(self._pending)
+        if not changes.remaining:
+            self._refold(changes)
+            self.cursor = Cursor(self._goal.revision, self._goal.n, self._checksum)
+        return changes
+
+    def everything(self, store: Store) -> Iterator[Changes]:
+        self.look(store)
+        while (changes := self.step(store)).remaining:
+            yield changes
+        yield changes
+
+    def _session_node(self) -> Node:
+        start = self._session.start_ms
+        return Node(SESSION_NODE, "session", "", start, start, "done", place=Cell(0, 0, 0, SESSION_NODE, ()))
+
+    def _is_late(self, excerpt: Excerpt) -> bool:
+        arrived = self.cursor.n and excerpt.n > self.cursor.n
+        return bool(arrived and excerpt.observation.end_ms < self._latest_start - LATE_MS)
+
+    def _take(self, excerpt: Excerpt, changes: Changes) -> None:
+        if self._redactor:
+            masked_again(excerpt.observation, self._redactor)
+            excerpt.turn_name = self._redactor.mask(excerpt.turn_name)
+        node = describe(excerpt, self._session.cwd)
+        self._flow.take(node, excerpt, new=excerpt.n > self.cursor.n)
+        self._latest_start = max(self._latest_start, node.start)
+        if place := node.place:
+            self._count(node.id, place.row, place.lane, place.slot)
+        # A row can be newer than the revision that was asked for. It then comes again, and must count only once.
+        finished = self.cursor.revision < excerpt.ready <= self._goal.revision and excerpt.ready > 0
+        self._files.take(node, excerpt, changes, finished=finished)
+        changes.nodes.append(node)
+
+    def _count(self, *position: object) -> None:
+        self._checksum ^= crc32(repr(position).encode())
+
+    def _refold(self, changes: Changes) -> None:
+        folds = {fold.id: fold for fold in self._flow.folds()}
+        changes.folds = [fold for fold in folds.values() if self._folds.get(fold.id) != fold]
+        changes.dropped_folds = [id for id in self._folds if id not in folds]
+        self._folds = folds

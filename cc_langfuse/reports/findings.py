@@ -1,0 +1,71 @@
+"""Findings as people read them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from cc_langfuse.errors import UserError
+from cc_langfuse.reports.selection import Selection
+from cc_langfuse.store import findings
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.findings import StoredFinding
+from cc_langfuse.store.reports import Totals, totals_of_thread
+
+KINDS = {
+    "inefficient_session": "Inefficient",
+    "error_dense_session": "Many errors",
+    "edit_loop": "Edit loop",
+    "failure_loop": "Failure loop",
+    "api_error": "API error",
+    "risky_command": "Risky command",
+    "outside_project": "Outside project",
+}
+LOOP_KINDS = ("edit_loop", "failure_loop")
+
+
+class Finding(Struct, gc=False):
+    id: str
+    kind: str
+    summary: str
+    project: str
+    session_id: str
+    # Empty for a finding about the whole session.
+    turn_id: str
+    observation_id: str
+    at_ms: int
+    # When its latest round, error or access ended.
+    last_ms: int
+    count: int
+    subject: str
+    rule: str
+    outcome: str
+    # Observation ids.
+    evidence: list[str]
+    # For a loop: the model calls from its first round to its latest, at today's prices.
+    usage: Totals | None
+
+
+def list_findings(
+    store: Store, selection: Selection, *, session_id: str = "", kinds: Collection[str] = (), limit: int = 0
+) -> list[Finding]:
+    """The latest first, as of the last `refresh_findings`. A limit of 0 gives all."""
+    for kind in set(kinds) - KINDS.keys():
+        raise UserError(f"{kind!r} is not a kind of finding. The kinds are: {', '.join(KINDS)}.")
+    return [_finding(store, *row) for row in findings.latest(store, selection, session_id, kinds, 0, limit)]
+
+
+def ongoing_loops(store: Store, since_ms: int) -> list[Finding]:
+    """Loops that had a round at or after a time, and that no success has ended."""
+    rows = findings.latest(store, Selection(), "", LOOP_KINDS, since_ms, 0)
+    return [_finding(store, found, project) for found, project in rows if found.detail.outcome != "recovered"]
+
+
+def _finding(store: Store, f: StoredFinding, project: str) -> Finding:
+    detail = f.detail
+    return Finding(
+        *(f.id, f.kind, f.summary, project, f.session_id, f.turn_id, f.observation_id, f.at_ms),
+        *(detail.last_ms or f.at_ms, int(f.value), detail.subject, detail.rule, detail.outcome, detail.evidence),
+        totals_of_thread(store, f.turn_id, f.at_ms, detail.last_ms) if f.kind in LOOP_KINDS else None,
+    )

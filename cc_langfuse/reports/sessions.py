@@ -1,0 +1,154 @@
+"""Sessions as a list, one session as a tree, and the search through them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from cc_langfuse.errors import UserError
+from cc_langfuse.figures import one_line
+from cc_langfuse.model import Activity, Kind, Level, Observation, Session
+from cc_langfuse.reports.findings import Finding, list_findings
+from cc_langfuse.reports.selection import Selection
+from cc_langfuse.store import findings, reports
+from cc_langfuse.store.database import Store
+from cc_langfuse.store.reports import Match, Totals, matching, outlines_of_turns
+from cc_langfuse.store.sessions import turns_of
+
+_SHORT_MS, _LONG_MS = 10 * 60_000, 40 * 60_000
+_BANDS = ("under 10 min", "10 to 40 min", "over 40 min")
+# Past this many sessions, one pass over all calls beats a look-up for each.
+_FEW_SESSIONS = 2000
+MAX_QUERY_CHARS = 1000
+_EXCERPT_CHARS = 200
+_LEAD_CHARS = 12
+
+
+class SessionRow(Struct, gc=False):
+    id: str
+    title: str
+    project: str
+    branch: str
+    host: str
+    activity: Activity
+    start_ms: int
+    end_ms: int
+    # Counts over the whole session, as of the last `refresh_findings`.
+    prompts: int
+    tool_calls: int
+    failed_calls: int
+    edits: int
+    # How many there are of each kind.
+    findings: dict[str, int]
+    # Within the selection.
+    usage: Totals
+
+
+class LengthBand(Struct):
+    label: str
+    sessions: int
+    # None where no call's usage is known.
+    tokens: int | None
+    token_share: float | None
+    unknown_usage_calls: int
+
+
+def list_sessions(store: Store, selection: Selection, limit: int = 0) -> list[SessionRow]:
+    """The latest active first. A limit of 0 gives all."""
+    return describe_sessions(store, reports.latest_sessions(store, selection, limit), selection)
+
+
+def describe_sessions(store: Store, sessions: Sequence[Session], selection: Selection) -> list[SessionRow]:
+    ids = [session.id for session in sessions] if len(sessions) <= _FEW_SESSIONS else None
+    if ids is not None:
+        used = reports.totals_of_sessions(store, selection, ids)
+    else:
+        used = reports.totals_by_label(store, selection, "session")
+    counts, found, nothing = findings.counts_of(store, ids), findings.kinds_by_session(store, ids), Totals()
+    return [
+        SessionRow(
+            *(s.id, s.title, s.project, s.branch, s.host, s.activity, s.start_ms, s.end_ms),
+            *counts.get(s.id, (0, 0, 0, 0)),
+            findings=found.get(s.id, {}),
+            usage=used.get(s.id, nothing),
+        )
+        for s in sessions
+    ]
+
+
+def session_lengths(store: Store, selection: Selection) -> list[LengthBand]:
+    """A session lasts from its first row to its last."""
+    found = reports.sizes_by_length(store, selection, _SHORT_MS, _LONG_MS)
+    sizes = [found.get(band, (0, 0, 0)) for band in range(len(_BANDS))]
+    total = sum(tokens or 0 for _, tokens, _ in sizes)
+    return [
+        LengthBand(label, count, tokens, tokens / total if total and tokens is not None else None, unknown)
+        for label, (count, tokens, unknown) in zip(_BANDS, sizes, strict=True)
+    ]
+
+
+class Entry(Struct):
+    id: str
+    kind: Kind
+    name: str
+    start_ms: int
+    end_ms: int
+    open: bool
+    level: Level
+    status: str
+    # The prompt, answer, command or file. Empty where it was pruned.
+    text: str
+    tool: str
+    model: str
+    # For a model call.
+    usage: Totals | None
+    children: list[Entry] = []
+
+
+class Timeline(Struct):
+    session: SessionRow
+    cwd: str
+    # How many turns of the selection lie before those given.
+    earlier_turns: int
+    turns: list[Entry]
+    findings: list[Finding]
+
+
+def timeline(store: Store, selection: Selection, id_prefix: str, limit: int = 0) -> Timeline:
+    """The latest `limit` turns that began within the selection; 0 gives all."""
+    session = selection.session(store, id_prefix)
+    turns = turns_of(store, session.id)
+    tops = [t.id for t in turns if t.root_id in ("", t.id) and selection.since_ms <= t.start_ms < selection.until_ms]
+    shown = set(tops[-limit:])
+    turns = [turn for turn in turns if (turn.root_id or turn.id) in shown]
+    parents = {turn.id: "" if turn.id in shown else turn.parent_id for turn in turns}
+    observations = list(outlines_of_turns(store, parents))
+    entries = {observation.id: _entry(observation) for observation in observations}
+    roots: list[Entry] = []
+    for observation in observations:
+        parent = entries.get(parents.get(observation.id, observation.turn_id))
+        (parent.children if parent else roots).append(entries[observation.id])
+    [row] = describe_sessions(store, [session], selection)
+    findings = list_findings(store, selection, session_id=session.id, limit=limit)
+    return Timeline(row, session.cwd, len(tops) - len(shown), roots, findings)
+
+
+def _entry(o: Observation) -> Entry:
+    used = Totals.of_call(o.usage, o.cost) if o.kind == "generation" else None
+    return Entry(
+        o.id, o.kind, o.name, o.start_ms, o.end_ms, not o.final, o.level, o.status, o.subject, o.tool, o.model, used
+    )
+
+
+def search(store: Store, selection: Selection, text: str, limit: int = 0) -> list[Match]:
+    """The text is literal, and letter case is ignored. The latest first, each cut to the part that matched."""
+    if not text.strip() or len(text) > MAX_QUERY_CHARS:
+        raise UserError(f"Give a text of 1 to {MAX_QUERY_CHARS:,} characters to search for.")
+    pattern = re.compile(re.escape(text), re.IGNORECASE)
+    matches = matching(store, selection, text, limit)
+    for match in matches:
+        start = max(0, found.start() - _LEAD_CHARS) if (found := pattern.search(match.text)) else 0
+        match.text = ("…" if start else "") + one_line(match.text[start:], _EXCERPT_CHARS + len(text))
+    return matches

@@ -1,0 +1,34 @@
+"""Errors that a command printed although its line succeeded, as when `pytest | tail` hides the exit status."""
+
+from __future__ import annotations
+
+import re
+
+# Tools sum up at the end. A run that passes can log errors before that.
+_LAST_LINES = 5
+_LINE_CHARS = 120
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_ERROR = re.compile(
+    r"""^(?: (?:[\w.]*(?:Error|Exception)|error|ERROR|fatal|panic)(?:\[\w+\])?: | FAIL(?:ED)?\b | npm\ (?:ERR!|error)
+        | make(?:\[\d+\])?:\ \*\*\* | BUILD\ FAIL | Traceback\ \( )
+    | [\d)]:?\ (?:fatal\ )?error[:\ ] | (?<![\w.])[1-9]\d*\ (?:failed|failing|fail|failures?|errors?)\b
+    | :\ command\ not\ found$""",
+    re.VERBOSE,
+)
+_PASSED = re.compile(
+    r"(?i)(?<![\w.])0 (?:failed|fail|failures|errors)\b|^\W*\d+ pass(?:ed|ing)\b(?!.*(?:fail|error))|^ok\b"
+)
+_HINTS = ("rror", "RR", "ail", "AIL", "fatal", "panic", "xception", "***", "not found", "Traceback")
+
+
+def error_line(end_of_output: str) -> str:
+    """The line that reports an error, or nothing. Given that line, it gives it again."""
+    if not any(hint in end_of_output for hint in _HINTS):
+        return ""
+    lines = _COLOUR.sub("", end_of_output).rstrip().splitlines()[-_LAST_LINES:]
+    for line in (whole.strip()[:_LINE_CHARS] for whole in reversed(lines)):
+        if _ERROR.search(line):
+            return line
+        if _PASSED.search(line):
+            break
+    return ""

@@ -1,0 +1,169 @@
+"""Commands that destroy something for good, or run code from the network."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from itertools import pairwise
+
+from cc_langfuse.shell.naming import subcommand
+from cc_langfuse.shell.parsing import Command
+from cc_langfuse.shell.wrappers import SHELLS, program_of, runs_its_input
+
+# By the name that a finding's `rule` has.
+RULES = {
+    "recursive_delete": "Recursive delete",
+    "force_push": "Forced or deleting push",
+    "discard_work": "Discards uncommitted work",
+    "destructive_sql": "Destroys data",
+    "remote_script": "Runs a downloaded script",
+    "disk_write": "Overwrites a disk",
+    "open_permissions": "Lets everyone write",
+    "destroy_infrastructure": "Destroys infrastructure",
+}
+
+_DOWNLOADERS = frozenset({"curl", "wget", "iwr", "irm", "invoke-webrequest", "invoke-restmethod"})
+_INTERPRETERS = SHELLS | {"python", "node", "perl", "ruby", "php", "iex", "invoke-expression", "eval", "source", "."}
+_DATABASES = "psql pgcli mysql mariadb sqlite duckdb sqlcmd clickhouse-client cockroach mongo mongosh bq wrangler turso"
+# python3.12 is python, and mkfs.ext4 is mkfs.
+_VARIANT = re.compile(r"\d{1,2}(?:\.\d{1,2})?$|(?<=^mkfs)\.\w+")
+_ONLY_TELLS = re.compile(r"--help|--dry-?run(?:=(?:client|server|true))?|-WhatIf")
+# An option that the statement is joined to, strings and comments.
+_SQL_NOISE = re.compile(r"^-[ec]|'[^']*'|= *\"[^\"]*\"|--\s[^\n]*|/\*[^*]*\*/")
+_DESTRUCTIVE_SQL = re.compile(
+    r"""\bdrop\s+(?:table|database|schema)\b | \btruncate\s+[\w"`] | \bdelete\s+from\s+[\w."`]+\s*(?:;|$)
+    | \bdrop\s+column\b | \bupdate\s+[\w."`]+\s+set\b(?![^;]{0,999}\bwhere\b)[^;]{0,999}(?:;|$)
+    | \.drop(?:Database)?\(""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_DISK = re.compile(r"(?:of=)?/dev/(?:[shv]d[a-z]|xvd|nvme|mmcblk|r?disk\d)")
+
+
+def risks(commands: list[Command]) -> list[tuple[str, Command]]:
+    """Each rule that a command falls under, with that command."""
+    found, downloads = [], set[str]()
+    for command in commands:
+        program = _VARIANT.sub("", command.program.lower())
+        check = _CHECKS.get(program)
+        if check and (rule := check(command)) and not any(map(_ONLY_TELLS.fullmatch, command.words)):
+            found.append((rule, command))
+        elif command.writes and any(map(_DISK.match, command.writes)):
+            found.append(("disk_write", command))
+        elif program in _DOWNLOADERS:
+            downloads.update(_saved_as(command))
+        elif downloads and program_of(_script(command) if program in _INTERPRETERS else command.words[0]) in downloads:
+            found.append(("remote_script", command))
+    return found
+
+
+def _saved_as(command: Command) -> list[str]:
+    """The names that a download may be saved under: the one given, or the end of its URL."""
+    words = command.words
+    named = [word for flag, word in pairwise(words) if re.fullmatch(r"-[a-zA-Z]*[oO]|--output", flag)]
+    urls = [word for word in words if "://" in word and "." in program_of(word)]
+    return [program_of(path) for path in [*named, *command.writes] or (urls if command.program == "wget" else [])]
+
+
+def _script(command: Command) -> str:
+    return next((word for word in command.words[1:] if not word.startswith("-")), "")
+
+
+def _has(words: list[str], letters: str, *long: str) -> bool:
+    """Whether one of the letters is among the short options, as in `-rf`, or one of the long options is given."""
+    for word in words:
+        if word == "--":
+            break
+        if word.partition("=")[0] in long or (re.fullmatch(r"-[a-zA-Z]+", word) and set(word) & set(letters)):
+            return True
+    return False
+
+
+def _delete(command: Command) -> str:
+    words = command.words[1:]
+    if command.program == "rm" and not any(word.lower() in ("-force", "-recurse") for word in words):
+        return "recursive_delete" if _has(words, "rR", "--recursive") else ""
+    return "recursive_delete" if any(re.fullmatch(r"-r\w*(:\$true)?|//?s", word.lower()) for word in words) else ""
+
+
+def _git(command: Command) -> str:
+    verb, *words = subcommand(command) or [""]
+    if verb == "push":
+        forced = _has(words, "fd", "--force", "--force-with-lease", "--mirror", "--delete")
+        risky = forced or any(word.startswith(("+", ":")) for word in words)
+        return "force_push" if risky and not _has(words, "n", "--dry-run") else ""
+    discards = (
+        (verb == "reset" and "--hard" in words)
+        or (verb == "clean" and _has(words, "f", "--force") and not _has(words, "n", "--dry-run"))
+        or (verb == "restore" and (_has(words, "W", "--worktree") or not _has(words, "S", "--staged")))
+        or (verb == "checkout" and ("." in words or words[:1] == ["--"] or words[:2] == ["HEAD", "--"]))
+        or (verb in ("checkout", "switch") and _has(words, "f", "--force", "--discard-changes"))
+        or (verb == "stash" and words[:1] in (["clear"], ["drop"]))
+    )
+    return "discard_work" if discards else ""
+
+
+def _rsync(command: Command) -> str:
+    deletes = any(word.startswith("--delete") for word in command.words)
+    return "recursive_delete" if deletes and not _has(command.words, "n") else ""
+
+
+def _sql(command: Command) -> str:
+    texts = [*command.words[1:], command.input_text()]
+    return "destructive_sql" if any(_DESTRUCTIVE_SQL.search(_SQL_NOISE.sub(" ", text)) for text in texts) else ""
+
+
+def _downloaded(command: Command) -> str:
+    # `sh -c "$(curl ...)"` and `sh <(curl ...)` run the download; `sh deploy.sh "$(curl ...)"` only reads it.
+    givers = command.substituted if _script(command).startswith(("$(", "<(", "`")) else []
+    # A here-document takes the place of the pipe.
+    if runs_its_input(command.words) and not command.stdin:
+        givers = [*command.sources(), *command.substituted]
+    fetched = any(giver.program.lower() in _DOWNLOADERS for giver in givers)
+    return "remote_script" if fetched else ""
+
+
+def _when(rule: str, pattern: str) -> Callable[[Command], str]:
+    return lambda command: rule if re.search(pattern, " ".join(command.words[1:])[:4000]) else ""
+
+
+_empties_a_bucket = _when("recursive_delete", r"s3 (rm .*--recursive|rb .*--force)")
+_ends_a_resource = _when(
+    "destroy_infrastructure", r" (terminate-instances|delete-(stack|db-\w+|cluster|table|bucket))\b"
+)
+
+_CHECKS: dict[str, Callable[[Command], str]] = {
+    **dict.fromkeys(("rm", "remove-item", "ri", "rmdir", "rd", "del"), _delete),
+    **dict.fromkeys(_DATABASES.split(), _sql),
+    **dict.fromkeys(_INTERPRETERS, _downloaded),
+    **dict.fromkeys(
+        ("terraform", "terragrunt", "tofu", "pulumi", "cdk"),
+        _when("destroy_infrastructure", r"(^| )destroy( |$)|apply.* -destroy"),
+    ),
+    **dict.fromkeys(("gcloud", "az", "eksctl"), _when("destroy_infrastructure", r"(^| )delete( |$)")),
+    **dict.fromkeys(
+        ("docker", "podman", "docker-compose"),
+        _when("destroy_infrastructure", r"^(system|volume) prune|^volume rm|(^| )down( .*)? (-v|--volumes)\b"),
+    ),
+    **dict.fromkeys(("rails", "rake"), _when("destructive_sql", r"\bdb:(drop|reset|purge)\b")),
+    "prisma": _when("destructive_sql", r"^migrate reset|--force-reset"),
+    "supabase": _when("destructive_sql", r"^db reset"),
+    "mysqladmin": _when("destructive_sql", r"(^| )drop "),
+    "rimraf": _when("recursive_delete", r"."),
+    "rsync": _rsync,
+    "gsutil": _when("recursive_delete", r"(^| )rm (.* )?-[rR]"),
+    "mkfs": _when("disk_write", r"."),
+    "wipefs": _when("disk_write", r"(^| )(-f?af?|--all)( |$)"),
+    "shred": _when("disk_write", _DISK.pattern),
+    "helm": _when("destroy_infrastructure", r"(^| )(uninstall|delete) "),
+    "gh": _when("destroy_infrastructure", r"^repo delete"),
+    "git": _git,
+    "find": _when("recursive_delete", r"(?<!name)(^| )(-delete|-exec(dir)? rm -f|-exec(dir)? rm \{\})( |$)"),
+    "dropdb": _when("destructive_sql", r"(^| )\w"),
+    "redis-cli": _when("destructive_sql", r"(?i)(^| )flush(all|db)( |$)"),
+    "dd": _when("disk_write", f"(^| )(?=of=){_DISK.pattern}"),
+    "chmod": _when("open_permissions", r"^(-\S+ )*(0?777|0?666|[ugo]*[ao][ugo]*[+=][rx]*w[rx]*)( |$)"),
+    "kubectl": _when(
+        "destroy_infrastructure", r"(^| )delete (ns|namespaces?|pvc?|deploy(ments?)?|sts|statefulsets?|.*--all)\b"
+    ),
+    "aws": lambda command: _empties_a_bucket(command) or _ends_a_resource(command),
+}
