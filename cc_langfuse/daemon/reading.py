@@ -84,7 +84,7 @@ def read_pipe(settings: Settings, scope: Scope, _: Mode, on_progress: OnProgress
 
 
 def _queue_lines(batches: Queue[list[bytes | None]]) -> None:
-    from cc_langfuse.transcripts.piped import piped_lines
+    from cc_langfuse.transcripts.tail import piped_lines
 
     # Not `sys.stdin`: Python cannot shut down while a thread waits inside that one.
     with suppress(OSError), open(0, "rb", closefd=False) as pipe:

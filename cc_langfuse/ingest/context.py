@@ -15,8 +15,7 @@ from cc_langfuse.projects import opts_out
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 from cc_langfuse.transcripts.decoder import Decoder
-from cc_langfuse.transcripts.layout import stamp_of
-from cc_langfuse.transcripts.parts import Parts
+from cc_langfuse.transcripts.layout import Parts, stamp_of
 from cc_langfuse.transcripts.processes import Processes
 from cc_langfuse.turns.closing import Mode
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.reading import HookRun, is_forgotten, run_at, save_run
-from cc_langfuse.transcripts.tail import Position, read_chunk
+from cc_langfuse.transcripts.tail import Position, read_lines
 
 # The hook writes one file a day, and never goes back to an earlier one.
 KEPT_S = 2 * 86_400
@@ -56,7 +56,7 @@ def _absorb_file(store: Store, path: Path, present: set[str]) -> set[str]:
     with store.transaction():
         positions = {name: position for name, position in _positions(store).items() if name in present}
         while True:
-            chunk = read_chunk(str(path), positions.get(path.name, Position()))
+            chunk = read_lines(str(path), positions.get(path.name, Position()))
             positions[path.name] = chunk.position
             for line in chunk.data.splitlines():
                 with suppress(ValueError):

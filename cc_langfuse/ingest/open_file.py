@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from cc_langfuse.store.reading import FileRecord
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.layout import Location
+from cc_langfuse.transcripts.tail import Position
 from cc_langfuse.turns.state import FileState, Thread
 
 decode_state = msgspec.msgpack.Decoder(FileState).decode
@@ -31,3 +32,7 @@ def opened(record: FileRecord) -> OpenFile:
     location = layout.locate(record.path)
     state = decode_state(record.state) if record.state else FileState(Thread(location.agent_id))
     return OpenFile(record, state, location, replace(record))
+
+
+def position_of(record: FileRecord | None) -> Position:
+    return Position(record.offset, record.checksum, bool(record.in_long_line)) if record else Position()

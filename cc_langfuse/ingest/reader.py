@@ -11,7 +11,7 @@ from contextlib import suppress
 from cc_langfuse.ingest.backlog import Backlog, Work
 from cc_langfuse.ingest.context import Context
 from cc_langfuse.ingest.hook_events import absorb_hook_events
-from cc_langfuse.ingest.pieces import Piece, identify, is_something_else, position_of, read_pieces
+from cc_langfuse.ingest.open_file import position_of
 from cc_langfuse.ingest.settle import Settling, settle_finished_agents
 from cc_langfuse.ingest.sources import Sources
 from cc_langfuse.ingest.visit import Visit
@@ -22,6 +22,7 @@ from cc_langfuse.store import reading
 from cc_langfuse.store.database import Store, StoreError
 from cc_langfuse.store.sessions import assign_hosts, reprice
 from cc_langfuse.transcripts import layout
+from cc_langfuse.transcripts.chunks import DecodedChunk, chunks_from, identify, is_something_else
 from cc_langfuse.transcripts.layout import Stamp
 from cc_langfuse.turns.closing import BRIEF_S, Mode
 
@@ -37,7 +38,7 @@ MOST_LIVE_FILES = 200
 # The longer an open session has been quiet, the more rarely it is looked at.
 LONGEST_WAIT_S = 20.0
 
-Slice = list[tuple[Work, list[tuple[str, Piece]]]]
+Slice = list[tuple[Work, list[tuple[str, DecodedChunk]]]]
 
 
 class Reader:
@@ -134,10 +135,10 @@ class Reader:
                 return
             time.sleep(max(0.0, self.next_due() - time.monotonic()))
 
-    def take_piece(self, session_id: str, path: str, piece: Piece) -> None:
+    def take_chunk(self, session_id: str, path: str, chunk: DecodedChunk) -> None:
         """Stores rows that come from no file."""
         self.sessions.add(session_id)
-        self._commit([(Work(session_id, {path: None}), [(path, piece)])])
+        self._commit([(Work(session_id, {path: None}), [(path, chunk)])])
 
     def _check_named(self) -> None:
         for path in self.sources.named:
@@ -195,43 +196,43 @@ class Reader:
             if reading.is_forgotten(self._store, work.session_id):
                 self._due.pop(work.session_id, None)
                 continue
-            pieces = self._pieces_of(work, room)
-            if pieces is None:
+            chunks = self._chunks_of(work, room)
+            if chunks is None:
                 self._backlog.put_back(work)
                 continue
-            sliced.append((work, pieces))
-            room -= FILE_BYTES + sum(piece.length + FILE_BYTES for _, piece in pieces)
-            if sum(piece.chunk.at_end for _, piece in pieces) < len(work.paths):
+            sliced.append((work, chunks))
+            room -= FILE_BYTES + sum(chunk.length + FILE_BYTES for _, chunk in chunks)
+            if sum(chunk.read.at_end for _, chunk in chunks) < len(work.paths):
                 # Its forks must see all of it.
                 break
         return sliced
 
-    def _pieces_of(self, work: Work, room: int) -> list[tuple[str, Piece]] | None:
+    def _chunks_of(self, work: Work, room: int) -> list[tuple[str, DecodedChunk]] | None:
         """None if another session must be read first."""
-        pieces = []
+        chunks = []
         for path in list(work.paths):
             try:
-                for piece in read_pieces(self.context.decoder, path, position_of(reading.get_file(self._store, path))):
-                    named = {id for id in piece.decoded.sessions if id in self._backlog} - work.originals
+                for chunk in chunks_from(self.context.decoder, path, position_of(reading.get_file(self._store, path))):
+                    named = {id for id in chunk.decoded.sessions if id in self._backlog} - work.originals
                     if named and layout.locate(path).role == "main":
                         work.originals |= named
                         return None
-                    pieces.append((path, piece))
-                    room -= piece.length + FILE_BYTES
+                    chunks.append((path, chunk))
+                    room -= chunk.length + FILE_BYTES
                     if room <= 0:
-                        return pieces
+                        return chunks
             except OSError as error:
                 self._failed_to_read(path, error)
                 del work.paths[path]
-        return pieces
+        return chunks
 
     def _commit(self, sliced: Slice) -> None:
         outcomes, visiting = [], None
         try:
             with self._store.transaction():
                 reprice(self._store, self.context.prices)
-                for visiting, pieces in sliced:
-                    outcomes.append(self._visit(visiting, pieces))
+                for visiting, chunks in sliced:
+                    outcomes.append(self._visit(visiting, chunks))
         except StoreError:
             raise
         except Exception as error:
@@ -252,13 +253,13 @@ class Reader:
             elif wait_s is not None:
                 self._due[work.session_id] = time.monotonic() + wait_s
 
-    def _visit(self, work: Work, pieces: list[tuple[str, Piece]]) -> tuple[dict[str, None], float | None]:
+    def _visit(self, work: Work, chunks: list[tuple[str, DecodedChunk]]) -> tuple[dict[str, None], float | None]:
         """Gives the files that have more to read, and how soon to come back if something is still open."""
         if reading.is_forgotten(self._store, work.session_id):
             return {}, None
         visit, unread, wait_s = Visit(self.context, work.session_id), dict(work.paths), None
-        for path, piece in pieces:
-            if visit.read(path, piece):
+        for path, chunk in chunks:
+            if visit.read(path, chunk):
                 unread.pop(path, None)
         if unread:
             settle_finished_agents(visit, unread)

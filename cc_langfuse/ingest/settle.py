@@ -16,9 +16,9 @@ from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.processes import ProcessState
 from cc_langfuse.turns import calls, closing
 from cc_langfuse.turns.bills import LoggedCalls, last_moment, unlogged_calls
-from cc_langfuse.turns.bounds import TurnBounds
 from cc_langfuse.turns.closing import BRIEF_S, Circumstances
 from cc_langfuse.turns.state import FileState, Thread
+from cc_langfuse.turns.thread import ThreadAssembler
 
 # Without word from its process, a session this quiet is no longer shown as working.
 SEEMS_IDLE_S = 600
@@ -103,7 +103,7 @@ class Settling:
                     continue
                 ended = reading.launch_ended(visit.store, thread.turn.id) if thread.agent_id and thread.turn else None
                 if closing.turn_is_over(thread, self._seen_by(thread, now, ended), launch_ended=ended):
-                    TurnBounds(thread, state, visit.history, visit.changes).close()
+                    ThreadAssembler(thread, state, visit.history, visit.changes).close()
                     closed_any = True
                 elif closing.call_is_over(thread, now):
                     calls.finish_call(thread, visit.changes)
@@ -191,7 +191,7 @@ def settle_finished_agents(visit: Visit, unread: Collection[str]) -> None:
         quiet_s = visit.context.quiet_s(record.path, record.mtime_ns)
         now = Circumstances(visit.context.mode, "alive", quiet_s, 0.0, record.offset < record.size)
         if closing.turn_is_over(thread, now) and layout.stamp_of(record.path) == (record.size, record.mtime_ns):
-            TurnBounds(thread, file.state, visit.history, visit.changes).close()
+            ThreadAssembler(thread, file.state, visit.history, visit.changes).close()
             visit.context.forget_file(record.path)
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 
-from cc_langfuse.ingest.pieces import decode_piece, session_named_in
 from cc_langfuse.ingest.reader import Reader
 from cc_langfuse.ingest.sources import transcript_of
-from cc_langfuse.transcripts.rows import Place
-from cc_langfuse.transcripts.tail import Chunk, Position
+from cc_langfuse.transcripts.chunks import decode_chunk, session_named_in
+from cc_langfuse.transcripts.rows import Environment
+from cc_langfuse.transcripts.tail import Lines, Position
 
 
 class StandardInput:
@@ -17,7 +17,7 @@ class StandardInput:
     def __init__(self, reader: Reader, path: str) -> None:
         self._reader, self._path = reader, path
         self._position = Position()
-        self._opening: list[Place] = []
+        self._opening: list[Environment] = []
         self._follows_transcript = False
         self.session_id = ""
 
@@ -26,13 +26,13 @@ class StandardInput:
             return
         data = b"".join(filter(None, lines))
         start, end = self._position, Position(self._position.offset + len(data))
-        chunk = Chunk(data, end, False, None in lines, True, end.offset, time.time_ns())
-        piece = decode_piece(self._reader.context.decoder, chunk, start, main=True)
-        decoded = piece.decoded
+        read = Lines(data, end, False, None in lines, True, end.offset, time.time_ns())
+        chunk = decode_chunk(self._reader.context.decoder, read, start, main=True)
+        decoded = chunk.decoded
         if not self.session_id:
             # Until the model has answered, the transcript may not exist yet.
-            if all(isinstance(row, Place) for row in decoded.rows) or not session_named_in(decoded):
-                self._opening = [row for row in (*self._opening, *decoded.rows) if isinstance(row, Place)][-1:]
+            if all(isinstance(row, Environment) for row in decoded.rows) or not session_named_in(decoded):
+                self._opening = [row for row in (*self._opening, *decoded.rows) if isinstance(row, Environment)][-1:]
                 self._reader.tally.damaged_lines += decoded.damaged_lines
                 return
             self.session_id = session_named_in(decoded)
@@ -40,7 +40,7 @@ class StandardInput:
             if decoded.from_stream and (transcript := self._find_transcript()):
                 self._follows_transcript, decoded.rows = True, []
                 self._reader.sources.named.append(transcript)
-        self._reader.take_piece(self.session_id, self._path, piece)
+        self._reader.take_chunk(self.session_id, self._path, chunk)
         self._position = end
 
     def _find_transcript(self) -> str | None:

@@ -8,8 +8,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from cc_langfuse.ingest.context import Context
-from cc_langfuse.ingest.open_file import OpenFile, decode_state, encode_state, opened
-from cc_langfuse.ingest.pieces import Piece, position_of, read_piece
+from cc_langfuse.ingest.open_file import OpenFile, decode_state, encode_state, opened, position_of
 from cc_langfuse.ingest.stored_history import StoredHistory
 from cc_langfuse.model import Session, Turn, stable_id
 from cc_langfuse.projects import project_name
@@ -17,10 +16,10 @@ from cc_langfuse.store import reading, sessions
 from cc_langfuse.store.reading import FileRecord, HookRun, run_at
 from cc_langfuse.store.sessions import folder_host
 from cc_langfuse.transcripts import layout
+from cc_langfuse.transcripts.chunks import DecodedChunk, next_chunk
 from cc_langfuse.transcripts.tail import MAX_LINE_BYTES
 from cc_langfuse.turns.assembler import Assembler
-from cc_langfuse.turns.changes import Changes
-from cc_langfuse.turns.state import FileState, Thread
+from cc_langfuse.turns.state import Changes, FileState, Thread
 
 log = logging.getLogger(__name__)
 TITLE_CHARS = 80
@@ -58,29 +57,29 @@ class Visit:
             if record.path not in self.files:
                 self.files[record.path] = opened(record)
 
-    def read(self, path: str, piece: Piece | None = None) -> bool:
-        """Takes in the file's next piece, and says whether that was its last."""
+    def read(self, path: str, chunk: DecodedChunk | None = None) -> bool:
+        """Takes in the file's next chunk, and says whether that was its last."""
         file = self.file(path)
         start = position_of(file.record)
-        if piece is None or piece.start != start:
+        if chunk is None or chunk.start != start:
             try:
-                piece = read_piece(self.context.decoder, path, start)
+                chunk = next_chunk(self.context.decoder, path, start)
             except FileNotFoundError:
                 return True
             except OSError as error:
                 self.context.tally.unreadable(path, error)
                 return True
         self.context.tally.problems.pop(path, None)
-        if piece.chunk.restarted:
+        if chunk.read.restarted:
             self._start_over(file)
-        elif piece.length and not start.offset and file.location.role == "agent":
+        elif chunk.length and not start.offset and file.location.role == "agent":
             self._go_on_from_earlier_part(file)
-        self._advance(file, piece)
-        if piece.decoded.from_stream and file.is_main:
+        self._advance(file, chunk)
+        if chunk.decoded.from_stream and file.is_main:
             file.record.role = "stream"
-        if piece.decoded.rows and not self._has_better_source(file, piece):
-            self._assemble(file, piece)
-        return piece.chunk.at_end
+        if chunk.decoded.rows and not self._has_better_source(file, chunk):
+            self._assemble(file, chunk)
+        return chunk.read.at_end
 
     def read_to_end(self, path: str) -> None:
         while not self.read(path):
@@ -157,50 +156,50 @@ class Visit:
         file.state.unlinked, file.state.side_calls = old.unlinked, old.side_calls
         file.record.damaged_lines = file.record.unknown_rows = 0
 
-    def _advance(self, file: OpenFile, piece: Piece) -> None:
-        record, chunk, decoded, tally = file.record, piece.chunk, piece.decoded, self.context.tally
-        if chunk.size != record.size or piece.length:
+    def _advance(self, file: OpenFile, chunk: DecodedChunk) -> None:
+        record, read, decoded, tally = file.record, chunk.read, chunk.decoded, self.context.tally
+        if read.size != record.size or chunk.length:
             self.context.note_growth(record.path)
-        record.offset, record.checksum = chunk.position.offset, chunk.position.checksum
-        record.in_long_line, record.mtime_ns = int(chunk.position.in_long_line), chunk.mtime_ns
-        record.size = chunk.size if chunk.at_end else -1
-        if chunk.skipped_line:
+        record.offset, record.checksum = read.position.offset, read.position.checksum
+        record.in_long_line, record.mtime_ns = int(read.position.in_long_line), read.mtime_ns
+        record.size = read.size if read.at_end else -1
+        if read.skipped_line:
             log.warning("Skipped a line of over %d MB in %s", MAX_LINE_BYTES // 10**6, record.path)
         elif decoded.damaged_lines:
             log.warning("%d damaged line(s) in %s; their whole rows were kept", decoded.damaged_lines, record.path)
         record.damaged_lines += decoded.damaged_lines
         record.unknown_rows += len(decoded.unknown_types)
-        tally.bytes_read += piece.length
+        tally.bytes_read += chunk.length
         tally.damaged_lines += decoded.damaged_lines
         tally.unknown_rows += len(decoded.unknown_types)
-        self.session.changed_ms = max(self.session.changed_ms, chunk.mtime_ns // 10**6)
+        self.session.changed_ms = max(self.session.changed_ms, read.mtime_ns // 10**6)
 
-    def _has_better_source(self, file: OpenFile, piece: Piece) -> bool:
+    def _has_better_source(self, file: OpenFile, chunk: DecodedChunk) -> bool:
         """Printed output is passed over where the transcript has the run: only that has prompts and true usage."""
         if file.record.role != "stream" or file.state.thread.turn:
             return False
-        first_ms = next((row.at_ms for row in piece.decoded.rows if row.at_ms), 0)
+        first_ms = next((row.at_ms for row in chunk.decoded.rows if row.at_ms), 0)
         transcripts = [other for other in self.files.values() if other.record.role == "main"]
         # The closing row is printed a moment after the transcript's last.
         return any(
             one.state.thread.last_ms + 2000 >= first_ms or layout.stamp_of(one.record.path) for one in transcripts
         )
 
-    def _assemble(self, file: OpenFile, piece: Piece) -> None:
+    def _assemble(self, file: OpenFile, chunk: DecodedChunk) -> None:
         context, session, state = self.context, self.session, file.state
-        self.history.reading, self.history.fallback_ms, self.changed = file, piece.chunk.mtime_ns // 10**6, True
-        state.forked |= piece.decoded.forked
+        self.history.reading, self.history.fallback_ms, self.changed = file, chunk.read.mtime_ns // 10**6, True
+        state.forked |= chunk.decoded.forked
         stale_before = len(state.stale)
         assembler = Assembler(state, self.history, self.changes, from_stream=file.record.role == "stream")
-        assembler.feed(piece.decoded.rows)
-        if assembler.cwd and (not session.cwd or (file.is_main and not piece.start.offset)):
+        assembler.feed(chunk.decoded.rows)
+        if assembler.cwd and (not session.cwd or (file.is_main and not chunk.start.offset)):
             session.cwd, session.project = assembler.cwd, context.redactor.mask(project_name(assembler.cwd))[:100]
         if file.is_main:
             session.title, session.branch = assembler.title or session.title, state.branch
         session.host = (
             session.host or folder_host(file.record.path, context.settings.folder_hosts) or context.settings.host
         )
-        session.opted_out = context.opts_out(session.cwd, piece.chunk.mtime_ns)
+        session.opted_out = context.opts_out(session.cwd, chunk.read.mtime_ns)
         if session.masking != context.redactor.fingerprint:
             session.masking = ""
         self.flush()

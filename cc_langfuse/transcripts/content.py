@@ -1,4 +1,4 @@
-"""Content blocks as masked text, and tool calls as masked records."""
+"""What a message holds: its blocks as masked text, its tool calls as masked records, and its token counts."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from typing import Any
 
 import msgspec
 
-from cc_langfuse.model import MAX_STORED_CHARS
+from cc_langfuse.model import MAX_STORED_CHARS, Usage
 from cc_langfuse.redaction import Redactor, cut, cut_json
-from cc_langfuse.transcripts.rows import Brief, ToolUse
-from cc_langfuse.transcripts.wire import Block, Source
+from cc_langfuse.transcripts.rows import Brief, Iteration, ToolUse
+from cc_langfuse.transcripts.wire import ApiUsage, Block, CacheCreation, ModelTotal, Source
 
 LAUNCHING_TOOLS = frozenset(("Agent", "Task", "Skill", "Workflow", "SendMessage"))
 # The first of these that a call has says best what it is about.
 SUBJECT_ARGUMENTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "skill", "description", "path")
-
 _encode = msgspec.json.Encoder().encode
 _INLINE_IMAGE = re.compile(r"data:(image/[\w.+-]+);base64,[A-Za-z0-9+/=]{1000,}")
+_NO_SPLIT = CacheCreation()
 
 
 def plain_text(content: str | Sequence[Block | str] | dict[str, Any] | None) -> str:
@@ -75,3 +75,39 @@ def _first(values: dict[str, Any], names: tuple[str, ...]) -> str:
         if isinstance(value := values.get(name), str):
             return value
     return ""
+
+
+def call_usage(usage: ApiUsage | None) -> Usage | None:
+    """None for all zeros, which is how missing usage is written. A fork zeroes a copy but leaves its split."""
+    if usage is None:
+        return None
+    written = usage.cache_creation_input_tokens or 0
+    read, fresh, output = usage.cache_read_input_tokens or 0, usage.input_tokens or 0, usage.output_tokens or 0
+    if not (output or fresh or read or written):
+        return None
+    split = usage.cache_creation or _NO_SPLIT
+    short, long = split.ephemeral_5m_input_tokens or 0, split.ephemeral_1h_input_tokens or 0
+    searches = (usage.server_tool_use and usage.server_tool_use.web_search_requests) or 0
+    return Usage(fresh, output, read, short, long, max(0, written - short - long), searches)
+
+
+def total_usage(total: ModelTotal) -> Usage:
+    short, long = total.cacheCreationEphemeral5mInputTokens or 0, total.cacheCreationEphemeral1hInputTokens or 0
+    other = max(0, (total.cacheCreationInputTokens or 0) - short - long)
+    fresh, output, read = total.inputTokens or 0, total.outputTokens or 0, total.cacheReadInputTokens or 0
+    return Usage(fresh, output, read, short, long, other, total.webSearchRequests or 0)
+
+
+def other_calls(usage: ApiUsage, model: str) -> tuple[Iteration, ...]:
+    """The iterations that the response's own usage leaves out: another model's, and a compaction's."""
+    return tuple(
+        Iteration(index, step.type or "", step.model or model, tokens)
+        for index, step in enumerate(usage.iterations or ())
+        if (tokens := call_usage(step)) and not _is_counted(step, model)
+    )
+
+
+def _is_counted(step: ApiUsage, model: str) -> bool:
+    if step.type == "fallback_message":
+        return True
+    return step.type in (None, "message") and (step.model or model) == model

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -13,10 +14,9 @@ from msgspec import Struct
 from cc_langfuse.model import stable_id
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.transcripts import rows
-from cc_langfuse.transcripts.content import plain_text, safe_text, tool_use
+from cc_langfuse.transcripts.content import call_usage, other_calls, plain_text, safe_text, tool_use, total_usage
 from cc_langfuse.transcripts.lines import decode_lines
 from cc_langfuse.transcripts.rows import Row
-from cc_langfuse.transcripts.usage import call_usage, other_calls, total_usage
 from cc_langfuse.transcripts.user_rows import command_output, queue_change, queued_prompt, user_rows
 from cc_langfuse.transcripts.wire import ApiUsage, Line, Message
 
@@ -33,6 +33,10 @@ MAX_NAME_CHARS = 200
 # The others, a sixth of all rows, are context for the model.
 READ_ATTACHMENTS = ("queued_command", "model_call")
 
+# From this version on, a prompt typed in mid-turn has a row of its own.
+PROMPT_ATTACHMENTS_FROM = (2, 1, 91)
+
+_version = re.compile(r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})").match
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 
 
@@ -54,7 +58,7 @@ class Decoded(Struct, gc=False):
 
 
 class Decoder:
-    """Keeps nothing between calls, so a file can be decoded in any pieces."""
+    """Keeps nothing between calls, so a file can be decoded in any chunks."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
@@ -95,12 +99,16 @@ class Decoder:
             if line.cwd and not embedded and place != (line.cwd, line.gitBranch, line.version):
                 place = (line.cwd, line.gitBranch, line.version)
                 version = self._name(line.version or line.claude_code_version)
-                found.rows.append(rows.Place("", 0, line.cwd, self._name(line.gitBranch), version))
+                found.rows.append(
+                    rows.Environment(
+                        "", 0, line.cwd, self._name(line.gitBranch), version, _only_queues_prompts(version)
+                    )
+                )
             at_ms = _time(line)
-            said = reader(line, _uuid(line, at_ms), at_ms)
+            decoded = reader(line, _uuid(line, at_ms), at_ms)
             if embedded:
-                said = _embed(said, line.agentId or line.agent_id, line.parent_tool_use_id, line.parentUuid)
-            found.rows += said
+                decoded = _embed(decoded, line.agentId or line.agent_id, line.parent_tool_use_id, line.parentUuid)
+            found.rows += decoded
         found.known_rows = len(lines) - len(found.unknown_types)
         return found
 
@@ -200,8 +208,8 @@ class Decoder:
         if not isinstance(inner, Line) or inner.type not in ("user", "assistant"):
             return []
         at_ms = _time(inner) or at_ms
-        said = self._readers[inner.type](inner, _uuid(inner, at_ms), at_ms)
-        return _embed(said, line.data.agentId, line.parentToolUseID, None)
+        decoded = self._readers[inner.type](inner, _uuid(inner, at_ms), at_ms)
+        return _embed(decoded, line.data.agentId, line.parentToolUseID, None)
 
     def _title(self, text: str | None, rank: int) -> list[Row]:
         return [rows.Title("", 0, self._name(text), rank)] if text else []
@@ -219,6 +227,11 @@ class Decoder:
         if not bill.totals and (usage := call_usage(_closing_usage(line))):
             bill.totals = {"": usage}
         return [rows.TurnEnded(uuid, at_ms, text, failure, line.duration_ms or 0), bill]
+
+
+def _only_queues_prompts(version: str) -> bool:
+    numbers = _version(version)
+    return numbers is not None and tuple(map(int, numbers.groups())) < PROMPT_ATTACHMENTS_FROM
 
 
 def _closing_usage(line: Line) -> ApiUsage | None:
@@ -242,16 +255,16 @@ def _note_sessions(line: Line, found: Decoded) -> None:
         found.sessions[line.requestSessionId], found.forked = None, True
 
 
-def _embed(said: list[Row], agent_id: str | None, tool_use_id: str | None, parent: str | None) -> list[Row]:
-    return [rows.Embedded(row.uuid, 0, row, agent_id or "", tool_use_id or "", parent or "") for row in said]
+def _embed(decoded: list[Row], agent_id: str | None, tool_use_id: str | None, parent: str | None) -> list[Row]:
+    return [rows.Embedded(row.uuid, 0, row, agent_id or "", tool_use_id or "", parent or "") for row in decoded]
 
 
 def _uuid(line: Line, at_ms: int) -> str:
     if uuid := (line.forkedFrom and line.forkedFrom.messageUuid) or line.uuid:
         return uuid
     # Several rows can share a time, or have none.
-    said = stable_id(msgspec.json.encode(line.message).decode(errors="replace")) if line.message else ""
-    return f"{line.sessionId} {at_ms} {said}"
+    digest = stable_id(msgspec.json.encode(line.message).decode(errors="replace")) if line.message else ""
+    return f"{line.sessionId} {at_ms} {digest}"
 
 
 def _time(line: Line) -> int:

@@ -19,12 +19,14 @@ class Row(Struct, gc=False):
     at_ms: int
 
 
-class Place(Row, gc=False):
+class Environment(Row, gc=False):
     """Where the rows that follow were written."""
 
     cwd: str
     branch: str
     cli_version: str
+    # Whether that version records a prompt typed in mid-turn only as it enters and leaves the queue.
+    only_queues_prompts: bool
 
 
 class Prompt(Row, gc=False):
@@ -39,6 +41,8 @@ class Prompt(Row, gc=False):
     queued: bool = False
     task_id: str = ""
     tool_use_id: str = ""
+    # Set where Claude Code gives this task to an agent of its own.
+    helper_type: str = ""
 
 
 class QueueChanged(Row, gc=False):

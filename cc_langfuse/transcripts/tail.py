@@ -1,9 +1,10 @@
-"""Reads the whole lines that a file has gained."""
+"""Reads the whole lines that a file has gained, or that come down a pipe."""
 
 from __future__ import annotations
 
 import os
 import zlib
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from msgspec import Struct
@@ -23,7 +24,7 @@ class Position(Struct, frozen=True, gc=False):
     in_long_line: bool = False
 
 
-class Chunk(Struct, gc=False):
+class Lines(Struct, gc=False):
     data: bytes
     position: Position
     # The file was truncated or rewritten, and `data` is from its start.
@@ -36,7 +37,7 @@ class Chunk(Struct, gc=False):
     mtime_ns: int
 
 
-def read_chunk(path: str, position: Position) -> Chunk:
+def read_lines(path: str, position: Position) -> Lines:
     """About CHUNK_BYTES of whole lines after `position`, or one longer line."""
     with open(path, "rb", buffering=0) as file:
         status = os.fstat(file.fileno())
@@ -64,7 +65,7 @@ def read_chunk(path: str, position: Position) -> Chunk:
             if is_whole(document):
                 data, end, at_end = as_lines(document), size, True
         after = Position(end, _checksum(file, end), in_long_line)
-        return Chunk(data, after, restarted, skipped, at_end, size, status.st_mtime_ns)
+        return Lines(data, after, restarted, skipped, at_end, size, status.st_mtime_ns)
 
 
 def _whole_lines(file: BinaryIO, start: int, size: int) -> bytes:
@@ -90,3 +91,19 @@ def _checksum(file: BinaryIO, offset: int) -> int:
 def _read(file: BinaryIO, start: int, end: int) -> bytes:
     file.seek(start)
     return file.read(end - start)
+
+
+def piped_lines(pipe: BinaryIO) -> Iterator[bytes | None]:
+    """None stands for a line that was past the limit."""
+    first = True
+    while line := pipe.readline(MAX_LINE_BYTES + 1):
+        if first and line.strip(b"\xef\xbb\xbf \r\n") in (b"[", b"{"):
+            line += pipe.read(MAX_LINE_BYTES)
+            line = as_lines(line) if SPREAD_DOCUMENT.match(line) else line
+        first = False
+        if len(line) <= MAX_LINE_BYTES:
+            yield line
+            continue
+        while line and not line.endswith(b"\n"):
+            line = pipe.readline(CHUNK_BYTES)
+        yield None

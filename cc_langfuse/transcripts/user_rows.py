@@ -9,19 +9,19 @@ import msgspec
 
 from cc_langfuse.model import stable_id
 from cc_langfuse.redaction import Redactor
-from cc_langfuse.transcripts.content import plain_text, safe_text, tagged
+from cc_langfuse.transcripts.content import call_usage, plain_text, safe_text, tagged
 from cc_langfuse.transcripts.rows import Context, Interrupt, Prompt, QueueChanged, Row, Started, ToolResult
-from cc_langfuse.transcripts.usage import call_usage
-from cc_langfuse.transcripts.wire import NOTHING, Attachment, Block, Line, Origin, Outcome, StartedIds
+from cc_langfuse.transcripts.wire import NOTHING, Attachment, Block, Line, Origin, StartedIds, StartedWork
 
 INTERRUPTED = "[Request interrupted by user"
 SUMMARY = "This session is being continued from a previous conversation"
+WARMUP = "Warmup"
 STDOUT = "<local-command-stdout>"
 COMMAND_OUTPUTS = ("<local-command-", "<bash-stdout>", "<bash-stderr>")
 # Older versions have no `toolDenialKind`.
 REFUSALS = ("The user doesn't want to", "Permission to use ", "Claude requested permissions", "Permission for this")
 
-_decode_outcome = msgspec.json.Decoder(Outcome).decode
+_decode_started = msgspec.json.Decoder(StartedWork).decode
 _decode_content = msgspec.json.Decoder(str | list[Block] | None).decode
 _decode_ids = msgspec.json.Decoder(StartedIds | str | list[msgspec.Raw] | None).decode
 _PREAMBLE = re.compile(r"\s*<(system-reminder|ide_opened_file|ide_selection|ide_diagnostics)>.*?</\1>\s*", re.DOTALL)
@@ -105,7 +105,7 @@ def _by_its_opening(text: str, line: Line, uuid: str, at_ms: int) -> Row:
         return _notice(text, "task-notification", uuid, at_ms, starts_turn)
     if "<teammate-message" in text[:200] and not (starts_turn or line.promptSource):
         return _notice(text, "teammate", uuid, at_ms, False)
-    return Prompt(uuid, at_ms, text)
+    return Prompt(uuid, at_ms, text, helper_type=WARMUP if text == WARMUP else "")
 
 
 def _notice(text: str, sender: str | None, uuid: str, at_ms: int, certain: bool) -> Prompt:
@@ -122,7 +122,7 @@ def _sender(origin: Origin | str | None) -> str | None:
 
 def _result(line: Line, block: Block, uuid: str, at_ms: int, redactor: Redactor) -> ToolResult:
     text, started = plain_text(block.content), None
-    outcome = _outcome(line.tool_use_result if line.toolUseResult is NOTHING else line.toolUseResult)
+    outcome = _started_work(line.tool_use_result if line.toolUseResult is NOTHING else line.toolUseResult)
     if outcome is not None:
         agent_id = outcome.agentId or outcome.resumedAgentId or ""
         task_id = outcome.taskId or outcome.backgroundTaskId or agent_id
@@ -138,14 +138,14 @@ def _result(line: Line, block: Block, uuid: str, at_ms: int, redactor: Redactor)
     return ToolResult(uuid, at_ms, block.tool_use_id or "", safe_text(text, redactor), how, started)
 
 
-def _outcome(raw: msgspec.Raw) -> Outcome | None:
+def _started_work(raw: msgspec.Raw) -> StartedWork | None:
     """Only for a result that started something: the others hold whole files."""
     if raw is NOTHING:
         return None
     try:
         ids = _decode_ids(raw)
         if isinstance(ids, StartedIds) and (ids.agentId or ids.backgroundTaskId or ids.runId or ids.resumedAgentId):
-            return _decode_outcome(raw)
+            return _decode_started(raw)
     except (ValueError, RecursionError):
         pass
     return None

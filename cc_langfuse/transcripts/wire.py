@@ -193,7 +193,7 @@ class StartedIds(Struct, gc=False):
     backgroundTaskId: str | None = None
 
 
-class Outcome(StartedIds, gc=False):
+class StartedWork(StartedIds, gc=False):
     """What `toolUseResult` says of the work that a call started."""
 
     status: str | None = None

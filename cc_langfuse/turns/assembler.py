@@ -10,28 +10,27 @@ from cc_langfuse.model import COMPACTION, UNLOGGED_CALLS, Observation, stable_id
 from cc_langfuse.transcripts import rows
 from cc_langfuse.transcripts.rows import Row
 from cc_langfuse.turns.bills import added_since
-from cc_langfuse.turns.changes import Changes, History
-from cc_langfuse.turns.state import FileState, OpenTool, PendingBill, Thread
+from cc_langfuse.turns.state import Changes, FileState, History, OpenTool, PendingBill, Thread
 from cc_langfuse.turns.thread import THREAD_ROWS, ThreadAssembler
-from cc_langfuse.turns.typed_ahead import handed_to_the_model
 
 # Parallel tool calls branch the chain of parents, but never further back than this.
 REMEMBERED_UUIDS = 64
 LOOKAHEAD_ROWS = 50
 # Of those that no id names.
 MOST_AGENTS_AT_ONCE = 100
+MOST_QUEUED = 100
 # The first two can run ahead of earlier rows; the last can come from the process that is exiting.
 NO_SIGN_OF_RESUMING = (rows.Request, rows.ToolBegan, rows.ToolResult)
 
 
 class _Cursor(Struct):
-    """Apart from the assembler, so that no reference cycle keeps a piece's text in memory."""
+    """Apart from the assembler, so that no reference cycle keeps a chunk's text in memory."""
 
-    said: list[Row] = []
+    chunk: list[Row] = []
     index: int = 0
 
     def next_reply(self) -> rows.Reply | None:
-        for row in self.said[self.index + 1 : self.index + LOOKAHEAD_ROWS]:
+        for row in self.chunk[self.index + 1 : self.index + LOOKAHEAD_ROWS]:
             if isinstance(row, rows.Prompt) and not row.queued:
                 break
             if isinstance(row, rows.Reply):
@@ -47,10 +46,11 @@ class Assembler:
         # What the session learns from the rows.
         self.cwd = self.title = ""
 
-    def feed(self, said: list[Row]) -> None:
+    def feed(self, chunk: list[Row]) -> None:
         state, feed, cursor = self._state, self._own.feed, self._cursor
-        cursor.said = said
-        for cursor.index, row in enumerate(said):
+        cursor.chunk = chunk
+        for index, row in enumerate(chunk):
+            cursor.index = index
             if state.ends_with_bill and row.at_ms and not isinstance(row, NO_SIGN_OF_RESUMING):
                 state.ends_with_bill = False
                 for bill in takewhile(lambda bill: not bill.until_ms, reversed(state.bills)):
@@ -64,9 +64,11 @@ class Assembler:
 
     def _other(self, row: Row) -> None:
         state = self._state
-        if isinstance(row, rows.Place):
+        if isinstance(row, rows.Environment):
             self.cwd = self.cwd or row.cwd
             state.branch, state.cli_version = row.branch or state.branch, row.cli_version or state.cli_version
+            if row.cli_version:
+                state.only_queues_prompts = row.only_queues_prompts
         elif isinstance(row, rows.Title) and row.rank >= state.title_rank:
             # A summary at the head of a file is that of another session.
             if row.rank > 1 or state.thread.last_ms:
@@ -74,8 +76,8 @@ class Assembler:
         elif isinstance(row, rows.Embedded):
             self._embedded(row)
         elif isinstance(row, rows.QueueChanged):
-            if (prompt := handed_to_the_model(state, row)) and not state.thread.looks_finished:
-                self._own.feed(prompt)
+            if state.only_queues_prompts:
+                self._queue_changed(row)
         elif isinstance(row, rows.Bill):
             self._bill(row)
         elif isinstance(row, rows.SideRequest):
@@ -89,6 +91,17 @@ class Assembler:
             )
             call.final, call.model, call.usage, call.metadata = True, model, row.usage, {"source": row.source}
             state.side_calls.append(call)
+
+    def _queue_changed(self, row: rows.QueueChanged) -> None:
+        """A prompt that is removed from the queue was handed to the model inside the running turn."""
+        state = self._state
+        if row.operation == "enqueue":
+            state.queue = [*state.queue[-MOST_QUEUED:], row.prompt]
+        elif row.operation != "remove":
+            # They start a turn, and get rows there, or were taken back.
+            state.queue = []
+        elif state.queue and (prompt := state.queue.pop(0)) and not state.thread.looks_finished:
+            self._own.feed(prompt)
 
     def _bill(self, row: rows.Bill) -> None:
         state, thread = self._state, self._state.thread

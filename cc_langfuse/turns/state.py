@@ -1,10 +1,10 @@
-"""What assembly remembers of a file between reads. It is stored with the file's offset, so it is part of the format."""
+"""What assembly remembers of a file between reads, what it asks of the store, and what it gives back."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Literal
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -136,6 +136,7 @@ class FileState(Struct, omit_defaults=True, gc=False):
     embedded: dict[str, Thread] = {}
     branch: str = ""
     cli_version: str = ""
+    only_queues_prompts: bool = False
     title_rank: int = 0
     unlinked: list[Unlinked] = []
     # What waits to be handed to the model; None for all that no person typed.
@@ -174,3 +175,39 @@ class FileState(Struct, omit_defaults=True, gc=False):
                     observation.output = observation.thinking = ""
                 if observation.final and observation.kind == "generation":
                     observation.subject = ""
+
+
+class History(Protocol):
+    """What is known beyond the file that is being read."""
+
+    session_id: str
+    # Stands in where a row has no time and none came before it.
+    fallback_ms: int
+
+    def turn(self, turn_id: str) -> Turn | None: ...
+
+    def last_number(self, agent_id: str) -> int:
+        """The highest turn number stored for that thread of the session."""
+
+    def is_copy(self, observation_id: str, at_ms: int) -> bool:
+        """Whether another session, the thread that a helper copied, or the run's printed output gave it."""
+
+    def is_followed(self, session_id: str) -> bool:
+        """Whether that is another session, whose transcript is still there to give its own rows."""
+
+    def call_in(self, turn_id: str, message_id: str) -> str | None:
+        """The id of that turn's model call with the message id."""
+
+    def has_own_file(self, agent_id: str) -> bool: ...
+
+
+class Changes(Struct, gc=False):
+    turns: dict[str, Turn] = {}
+    observations: dict[str, Observation] = {}
+    launches: dict[str, Launch] = {}
+
+    def touch(self, observation: Observation) -> None:
+        """Notes a new or changed observation. Repeated rows do not replace one that is final."""
+        held = self.observations.setdefault(observation.id, observation)
+        if held is not observation and not held.final:
+            self.observations[observation.id] = observation

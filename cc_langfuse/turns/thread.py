@@ -1,4 +1,4 @@
-"""What each kind of row does to its thread."""
+"""The state machine of one thread: what each kind of row does to it, and where its turns begin and end."""
 
 from __future__ import annotations
 
@@ -9,25 +9,42 @@ from cc_langfuse.model import (
     API_ERROR,
     CONTEXT_COMPACTED,
     MAX_STORED_CHARS,
+    TASK_NOTIFICATION,
+    USER_PROMPT,
+    Kind,
     Observation,
+    Turn,
     stable_id,
 )
 from cc_langfuse.transcripts import rows
 from cc_langfuse.transcripts.content import tagged
 from cc_langfuse.transcripts.layout import helper_type
-from cc_langfuse.transcripts.rows import Prompt, Row
-from cc_langfuse.turns import calls, copies
-from cc_langfuse.turns.bounds import TurnBounds, present
-from cc_langfuse.turns.requests import end_requests, note_request
-from cc_langfuse.turns.state import OpenTool, Phase
+from cc_langfuse.transcripts.rows import Prompt, Reply, Row
+from cc_langfuse.turns import calls
+from cc_langfuse.turns.calls import call_id, end_requests, note_request, report_retries
+from cc_langfuse.turns.state import Changes, FileState, History, OpenTool, Phase, Thread, Unlinked
 
+SUBJECT_CHARS = 200
 MAX_PENDING = 100
 MOST_EARLY_RESULTS = 10
 # A command that reaches the model does so at once after its output.
 COMMAND_ANSWERED_WITHIN_MS = 5000
 
 
-class ThreadAssembler(TurnBounds):
+class ThreadAssembler:
+    """Where a turn starts depends on the rows alone, never on when they were read."""
+
+    def __init__(
+        self,
+        thread: Thread,
+        file: FileState,
+        history: History,
+        changes: Changes,
+        next_reply: Callable[[], rows.Reply | None] = lambda: None,
+    ) -> None:
+        self.thread, self._file, self._history, self._changes = thread, file, history, changes
+        self._next_reply = next_reply
+
     def feed(self, row: Row) -> None:
         _HANDLERS[type(row)](self, row, row.at_ms or self.thread.last_ms or self._history.fallback_ms)
 
@@ -91,8 +108,8 @@ class ThreadAssembler(TurnBounds):
         if call is None or not calls.continues(call, row):
             calls.finish_call(thread, changes)
             self._start_pending()
-            id = copies.original_call_id(row, thread, self._history)
-            owned = not copies.is_left_to_original(row, self._history) and self._own(id, at_ms, new_work=True)
+            id = original_call_id(row, thread, self._history)
+            owned = not is_left_to_original(row, self._history) and self._own(id, at_ms, new_work=True)
             self._finish_compaction()
             asked_ms = end_requests(thread, at_ms, changes, row.request_ref) or thread.last_ms
             call = thread.call = calls.open_call(thread, row, id, at_ms, asked_ms)
@@ -100,7 +117,7 @@ class ThreadAssembler(TurnBounds):
         elif row.uuid in call.row_uuids:
             return
         calls.extend_call(call, row, at_ms, changes)
-        for use in () if copies.is_left_to_original(row, self._history) else row.tools:
+        for use in () if is_left_to_original(row, self._history) else row.tools:
             id = calls.tool_id(call, use)
             if id not in call.observation.calls and self._own(id, at_ms) and thread.turn:
                 thread.call = call
@@ -204,6 +221,128 @@ class ThreadAssembler(TurnBounds):
     def forked_agent(self, _: rows.ForkedAgent, __: int) -> None:
         self.thread.skips_replies = True
 
+    def close(self) -> None:
+        """Makes all of the turn final. Rows that come later still join it."""
+        thread = self.thread
+        if thread.closed:
+            return
+        thread.closed = True
+        calls.finish_call(thread, self._changes)
+        report_retries(thread, thread.requests, self._changes)
+        self._finish_compaction()
+        if thread.turn is None or thread.root is None:
+            return
+        self._mark_if_unfinished()
+        calls.abandon_tools(thread, self._changes)
+        thread.root.final = thread.turn.closed = True
+        self._changes.touch(thread.root)
+        self._changes.turns[thread.turn.id] = thread.turn
+
+    def exited(self) -> None:
+        """A tool that the exit kills gets its result a moment later, so that turn is left for silence to close."""
+        thread = self.thread
+        if thread.has_open_tools:
+            calls.finish_call(thread, self._changes)
+            self._mark_if_unfinished()
+        else:
+            self.close()
+        thread.phase, thread.requests = "exited", []
+
+    def _mark_if_unfinished(self) -> None:
+        root = self.thread.root
+        if root and root.level == "DEFAULT" and not self.thread.looks_finished:
+            root.level, root.status = "WARNING", "Unfinished: no answer was recorded"
+
+    def _finish_compaction(self) -> None:
+        if event := self.thread.compaction:
+            event.final, self.thread.compaction = True, None
+            self._changes.touch(event)
+
+    def _advance(self, at_ms: int) -> None:
+        thread = self.thread
+        thread.last_ms = max(thread.last_ms, at_ms)
+        if root := thread.root:
+            root.end_ms, thread.closed = max(root.end_ms, at_ms), False
+            self._changes.touch(root)
+
+    def _own(self, id: str, at_ms: int, *, new_work: bool = False) -> bool:
+        """Gives an observation a turn of this session to lie in, unless it is a copy."""
+        thread = self.thread
+        woken_by = thread.last_context
+        between_turns = new_work and (thread.phase == "exited" or woken_by is not None)
+        if thread.root and not between_turns:
+            return True
+        if self._history.is_copy(id, at_ms):
+            self._file.forked = True
+            return False
+        if new_work and woken_by:
+            self._start_turn(Prompt(woken_by.uuid, woken_by.at_ms, woken_by.text, "task"))
+        if not (new_work and woken_by and thread.root):
+            self._start_turn(Prompt(id, at_ms, "", "task"), may_be_copy=False)
+        return thread.root is not None
+
+    def _start_pending(self) -> None:
+        if prompts := self.thread.pending:
+            self.thread.pending = []
+            opening = prompts[-1] if prompts[-1].source == "person" else prompts[0]
+            self._start_turn(opening)
+            for prompt in prompts:
+                self._announce(prompt, f"prompt {prompt.uuid}")
+
+    def _start_turn(self, prompt: Prompt, *, may_be_copy: bool = True) -> None:
+        thread, history, changes = self.thread, self._history, self._changes
+        end_requests(thread, prompt.at_ms - 1, changes)
+        self.close()
+        id, previous = stable_id(f"turn {prompt.uuid}"), thread.root
+        thread.phase, thread.last_ms, thread.responses, thread.tools = "working", prompt.at_ms, 0, {}
+        thread.turn = thread.root = thread.call = thread.last_context = None
+        known = changes.turns.get(id) or history.turn(id)
+        if known:
+            copied = is_anothers(known, thread, history)
+        else:
+            copied = may_be_copy and is_copied_turn(id, self._next_reply(), history)
+        if copied:
+            thread.copied_turns, thread.copied_turn_id = thread.copied_turns + 1, id
+            self._file.forked = True
+            return
+        if thread.number is None:
+            thread.number = history.last_number(thread.agent_id)
+        number = known.number if known else max(thread.number, 0 if thread.agent_id else thread.copied_turns) + 1
+        thread.number, thread.closed = max(thread.number, number), False
+        kind: Kind = "agent" if thread.agent_id else "turn"
+        name = f"Subagent Turn {number}" if thread.agent_id else f"Claude Code - Turn {number}"
+        turn = known or Turn(id, history.session_id, thread.agent_id, number, name, prompt.at_ms)
+        turn.branch, turn.cli_version = self._file.branch, self._file.cli_version
+        thread.turn = changes.turns[id] = turn
+        thread.root = Observation(id, id, kind, name, prompt.at_ms, prompt.at_ms)
+        thread.root.subject, thread.root.input = prompt.text[:SUBJECT_CHARS], prompt.text
+        changes.touch(thread.root)
+        if thread.agent_id and not turn.root_id:
+            thread.prompt_digest = calls.prompt_digest(prompt.text)
+            waiting = Unlinked(id, thread.agent_id, number, prompt.at_ms, thread.prompt_digest, thread.tool_use_id)
+            waiting.helper_type = prompt.helper_type or helper_type(thread.agent_id)
+            if previous:
+                waiting.previous_id, waiting.previous_end_ms = previous.id, previous.end_ms
+                waiting.woken = prompt.source == "task"
+            self._file.unlinked.append(waiting)
+
+    def _announce(self, prompt: Prompt, key: str) -> None:
+        if self.thread.root is None or (self.thread.agent_id and prompt.source != "task"):
+            return
+        if prompt.source == "person":
+            event = self._event(key, USER_PROMPT, prompt.at_ms, "prompt")
+            event.subject = event.input = prompt.text
+        elif prompt.source == "task":
+            event = self._event(key, TASK_NOTIFICATION, prompt.at_ms)
+            event.input = prompt.text
+            event.metadata = present(background_task=prompt.task_id, launched_by=prompt.tool_use_id)
+
+    def _event(self, key: str, name: str, at_ms: int, kind: Kind = "event") -> Observation:
+        turn_id = self.thread.turn.id if self.thread.turn else ""
+        event = Observation(stable_id(key), turn_id, kind, name, at_ms, at_ms, True)
+        self._changes.touch(event)
+        return event
+
     def _drop_command(self) -> None:
         self.thread.pending = [prompt for prompt in self.thread.pending if prompt.source != "person"]
 
@@ -240,3 +379,33 @@ _HANDLERS: dict[type[Row], Callable[[ThreadAssembler, Any, int], object]] = {
     rows.ForkedAgent: ThreadAssembler.forked_agent,
 }
 THREAD_ROWS = frozenset(_HANDLERS)
+
+
+def present(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value not in (None, "")}
+
+
+def is_left_to_original(reply: Reply, history: History) -> bool:
+    """In a synced folder, a fork can arrive before the last rows of the session that it copied."""
+    return bool(reply.copied_from) and history.is_followed(reply.copied_from)
+
+
+def is_anothers(turn: Turn, thread: Thread, history: History) -> bool:
+    if turn.session_id != history.session_id:
+        return True
+    return turn.agent_id != thread.agent_id and bool(helper_type(thread.agent_id))
+
+
+def is_copied_turn(turn_id: str, first_reply: Reply | None, history: History) -> bool:
+    """A fork of a fork has uuids that we never saw, but the same model calls."""
+    if first_reply is None:
+        return history.is_copy(turn_id, 0)
+    return is_left_to_original(first_reply, history) or history.is_copy(call_id(first_reply), first_reply.at_ms)
+
+
+def original_call_id(reply: Reply, thread: Thread, history: History) -> str:
+    """1.0 copies a response without its request id, which the original's id was made from."""
+    id = call_id(reply)
+    if reply.key or thread.root or not thread.copied_turn_id or history.is_copy(id, reply.at_ms):
+        return id
+    return history.call_in(thread.copied_turn_id, reply.message_id) or id

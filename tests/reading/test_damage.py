@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from cc_langfuse.transcripts import piped, tail
+from cc_langfuse.transcripts import tail
 from cc_langfuse.transcripts.lines import decode_lines
 from tests.support.recording import record
 
@@ -127,7 +127,7 @@ def test_a_line_past_the_limit_is_skipped_in_bounded_memory(tmp_path, monkeypatc
         with path.open("ab") as file:
             file.writelines(more)
         while True:
-            chunks.append(chunk := tail.read_chunk(str(path), position))
+            chunks.append(chunk := tail.read_lines(str(path), position))
             position = chunk.position
             if chunk.at_end:
                 break
@@ -140,6 +140,6 @@ def test_a_line_past_the_limit_is_skipped_in_bounded_memory(tmp_path, monkeypatc
 
 
 def test_a_piped_line_past_the_limit_is_skipped(monkeypatch):
-    monkeypatch.setattr(piped, "MAX_LINE_BYTES", 10)
+    monkeypatch.setattr(tail, "MAX_LINE_BYTES", 10)
 
-    assert list(piped.piped_lines(io.BytesIO(b"first\n" + b"x" * 50 + b"\nlast"))) == [b"first\n", None, b"last"]
+    assert list(tail.piped_lines(io.BytesIO(b"first\n" + b"x" * 50 + b"\nlast"))) == [b"first\n", None, b"last"]

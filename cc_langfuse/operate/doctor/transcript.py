@@ -8,10 +8,10 @@ from pathlib import Path
 
 from cc_langfuse.errors import UserError
 from cc_langfuse.figures import duration, plural
-from cc_langfuse.ingest.pieces import read_piece
 from cc_langfuse.operate.doctor.check import Check, ok, problem, some, warning
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.transcripts import rows
+from cc_langfuse.transcripts.chunks import next_chunk
 from cc_langfuse.transcripts.decoder import Decoder
 from cc_langfuse.transcripts.tail import Position
 
@@ -30,17 +30,17 @@ class _Survey:
     def read(self, path: Path) -> None:
         decoder, position = Decoder(Redactor(True)), Position()
         while True:
-            piece = read_piece(decoder, str(path), position)
-            self.damaged_lines += piece.decoded.damaged_lines
-            self.unknown_types.update(piece.decoded.unknown_types)
-            for row in piece.decoded.rows:
+            chunk = next_chunk(decoder, str(path), position)
+            self.damaged_lines += chunk.decoded.damaged_lines
+            self.unknown_types.update(chunk.decoded.unknown_types)
+            for row in chunk.decoded.rows:
                 if isinstance(row, rows.Reply):
                     self._reply(row)
                 elif isinstance(row, rows.ToolResult):
                     self._result(row)
-            position = piece.chunk.position
-            if piece.chunk.at_end:
-                self.unread_bytes = piece.chunk.size - position.offset
+            position = chunk.read.position
+            if chunk.read.at_end:
+                self.unread_bytes = chunk.read.size - position.offset
                 return
 
     def _reply(self, row: rows.Reply) -> None:

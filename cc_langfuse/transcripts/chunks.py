@@ -1,4 +1,4 @@
-"""Reads and decodes a file's next piece. This needs no write lock, so it is done ahead of the transaction."""
+"""A file as decoded chunks, and the session that they belong to."""
 
 from __future__ import annotations
 
@@ -8,45 +8,40 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from cc_langfuse.model import stable_id
-from cc_langfuse.store.reading import FileRecord
 from cc_langfuse.transcripts.decoder import Decoded, Decoder
 from cc_langfuse.transcripts.layout import locate
 from cc_langfuse.transcripts.rows import Prompt, Reply
-from cc_langfuse.transcripts.tail import Chunk, Position, read_chunk
+from cc_langfuse.transcripts.tail import Lines, Position, read_lines
 
 _is_plain = re.compile(r"[\w.:@-]{1,150}", re.ASCII).fullmatch
 
 
-class Piece(Struct, gc=False):
+class DecodedChunk(Struct, gc=False):
     # Where the file stood when this was read. Another process may have moved it on since.
     start: Position
-    chunk: Chunk
+    read: Lines
     decoded: Decoded
     length: int
 
 
-def position_of(record: FileRecord | None) -> Position:
-    return Position(record.offset, record.checksum, bool(record.in_long_line)) if record else Position()
+def next_chunk(decoder: Decoder, path: str, start: Position) -> DecodedChunk:
+    return decode_chunk(decoder, read_lines(path, start), start, main=locate(path).role == "main")
 
 
-def read_piece(decoder: Decoder, path: str, start: Position) -> Piece:
-    return decode_piece(decoder, read_chunk(path, start), start, main=locate(path).role == "main")
-
-
-def read_pieces(decoder: Decoder, path: str, start: Position) -> Iterator[Piece]:
+def chunks_from(decoder: Decoder, path: str, start: Position) -> Iterator[DecodedChunk]:
     while True:
-        piece = read_piece(decoder, path, start)
-        yield piece
-        if piece.chunk.at_end:
+        chunk = next_chunk(decoder, path, start)
+        yield chunk
+        if chunk.read.at_end:
             return
-        start = piece.chunk.position
+        start = chunk.read.position
 
 
-def decode_piece(decoder: Decoder, chunk: Chunk, start: Position, *, main: bool) -> Piece:
-    decoded, length = decoder.decode(chunk.data, main=main), len(chunk.data)
-    chunk.data = b""
-    decoded.damaged_lines += chunk.skipped_line
-    return Piece(start, chunk, decoded, length)
+def decode_chunk(decoder: Decoder, read: Lines, start: Position, *, main: bool) -> DecodedChunk:
+    decoded, length = decoder.decode(read.data, main=main), len(read.data)
+    read.data = b""
+    decoded.damaged_lines += read.skipped_line
+    return DecodedChunk(start, read, decoded, length)
 
 
 def session_named_in(decoded: Decoded) -> str:
@@ -60,8 +55,8 @@ def identify(decoder: Decoder, path: str, *, wait_for_reply: bool) -> str:
     location = locate(path)
     if location.session_id:
         return location.session_id
-    for piece in read_pieces(decoder, path, Position()):
-        decoded = piece.decoded
+    for chunk in chunks_from(decoder, path, Position()):
+        decoded = chunk.decoded
         # The first row of an agent file that lies flat can name another session than its own.
         unsure = wait_for_reply and location.role == "agent" and not location.base and not decoded.reply_session
         if not unsure:
@@ -75,10 +70,10 @@ def identify(decoder: Decoder, path: str, *, wait_for_reply: bool) -> str:
 def is_something_else(decoder: Decoder, path: str) -> bool:
     """Whether the file has lines, and none of them is a row that we know."""
     odd_lines = 0
-    for piece in read_pieces(decoder, path, Position()):
-        if piece.decoded.known_rows:
+    for chunk in chunks_from(decoder, path, Position()):
+        if chunk.decoded.known_rows:
             return False
-        odd_lines += piece.decoded.damaged_lines + len(piece.decoded.unknown_types)
+        odd_lines += chunk.decoded.damaged_lines + len(chunk.decoded.unknown_types)
     return odd_lines > 0
 
 
