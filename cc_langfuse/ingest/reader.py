@@ -1,20 +1,20 @@
-"""Keeps the store level with the watched files, a slice at a time."""
+"""Keeps the store level with the watched files: what to read next, and the transaction that stores it."""
 
 from __future__ import annotations
 
 import logging
 import math
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from cc_langfuse.ingest.backlog import Backlog, Work
-from cc_langfuse.ingest.context import Context
+from msgspec import Struct
+
 from cc_langfuse.ingest.hook_events import absorb_hook_events
-from cc_langfuse.ingest.open_file import position_of
 from cc_langfuse.ingest.settle import Settling, settle_finished_agents
 from cc_langfuse.ingest.sources import Sources
-from cc_langfuse.ingest.visit import Visit
+from cc_langfuse.ingest.update import Context, SessionUpdate, position_of
 from cc_langfuse.model import Scope
 from cc_langfuse.pricing import LookUp, public_listing
 from cc_langfuse.settings import Settings
@@ -38,6 +38,55 @@ MOST_LIVE_FILES = 200
 # The longer an open session has been quiet, the more rarely it is looked at.
 LONGEST_WAIT_S = 20.0
 
+
+class Work(Struct, gc=False):
+    session_id: str
+    # The files with something unread, in order.
+    paths: dict[str, None] = {}
+    # Sessions whose rows it has copied.
+    originals: set[str] = set()
+
+
+class ReadQueue:
+    def __init__(self) -> None:
+        self._work: OrderedDict[str, Work] = OrderedDict()
+        self._live: dict[str, None] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._work)
+
+    def __contains__(self, session_id: str) -> bool:
+        return session_id in self._work
+
+    @property
+    def has_live(self) -> bool:
+        return bool(self._live)
+
+    def add(self, session_id: str, paths: Iterable[str] = (), *, live: bool = False) -> None:
+        self._work.setdefault(session_id, Work(session_id)).paths.update(dict.fromkeys(paths))
+        if live:
+            self._live[session_id] = None
+
+    def take(self) -> Work:
+        session_id = next(iter(self._live or self._work))
+        self._live.pop(session_id, None)
+        passed = {session_id}
+        while original := next(
+            (id for id in self._work[session_id].originals if id in self._work and id not in passed), None
+        ):
+            self._work.move_to_end(session_id, last=False)
+            passed.add(session_id := original)
+        self._live.pop(session_id, None)
+        return self._work.pop(session_id)
+
+    def put_back(self, work: Work) -> None:
+        """At the head of the old sessions: a long one must not keep the live ones waiting."""
+        if queued := self._work.get(work.session_id):
+            work.paths.update(queued.paths)
+        self._work[work.session_id] = work
+        self._work.move_to_end(work.session_id, last=False)
+
+
 Slice = list[tuple[Work, list[tuple[str, DecodedChunk]]]]
 
 
@@ -56,7 +105,7 @@ class Reader:
         self.tally = self.context.tally
         self.sources = Sources(scope, self._session_of)
         self.bytes_found = 0
-        self._store, self._backlog = store, Backlog()
+        self._store, self._queue = store, ReadQueue()
         self._sessions: dict[str, str] = {}
         self._stamps: dict[str, Stamp] = {}
         # When to look again at each session that has something open.
@@ -88,12 +137,12 @@ class Reader:
             stamps[path] = changed[path]
             if session_id := self._session_of(path):
                 self.sessions.add(session_id)
-                self._backlog.add(session_id, [path], live=live and len(changed) <= MOST_LIVE_FILES)
+                self._queue.add(session_id, [path], live=live and len(changed) <= MOST_LIVE_FILES)
         return list(changed)
 
     @property
     def has_backlog(self) -> bool:
-        return bool(self._backlog)
+        return bool(self._queue)
 
     def next_due(self) -> float:
         """By the monotonic clock."""
@@ -107,7 +156,7 @@ class Reader:
         self._queue_due()
         if self.context.reload_prices():
             reprice(self._store, self.context.prices)
-        if not self._backlog:
+        if not self._queue:
             return False
         self.context.processes.refresh()
         sliced = self._read_ahead()
@@ -116,7 +165,7 @@ class Reader:
         except StoreError:
             # Nothing was stored, so the same bytes are read again once the store can be written.
             for work, _ in reversed(sliced):
-                self._backlog.put_back(work)
+                self._queue.put_back(work)
             raise
         return True
 
@@ -151,8 +200,8 @@ class Reader:
         now = time.monotonic()
         signalled = absorb_hook_events(self._store, self.context.settings.hook_events_dir) & self.sessions
         for session_id in signalled.union(id for id, due in self._due.items() if due <= now):
-            if session_id not in self._backlog:
-                self._backlog.add(session_id, live=self.context.mode == "watch" and self._due.get(session_id) != 0)
+            if session_id not in self._queue:
+                self._queue.add(session_id, live=self.context.mode == "watch" and self._due.get(session_id) != 0)
             self._due[session_id] = math.inf
 
     def _rank(self, path: str, stamp: Stamp) -> tuple[int, bytes, int]:
@@ -190,15 +239,15 @@ class Reader:
         # The slices shrink towards the end, so that the sender finishes soon after us.
         bulk = 0 if self.context.mode == "watch" else (self.bytes_found - self.tally.bytes_read) // 2
         room = min(max(SLICE_BYTES, bulk), BULK_SLICE_BYTES)
-        live = self._backlog.has_live
-        while room > 0 and self._backlog and live == self._backlog.has_live:
-            work = self._backlog.take()
+        live = self._queue.has_live
+        while room > 0 and self._queue and live == self._queue.has_live:
+            work = self._queue.take()
             if reading.is_forgotten(self._store, work.session_id):
                 self._due.pop(work.session_id, None)
                 continue
             chunks = self._chunks_of(work, room)
             if chunks is None:
-                self._backlog.put_back(work)
+                self._queue.put_back(work)
                 continue
             sliced.append((work, chunks))
             room -= FILE_BYTES + sum(chunk.length + FILE_BYTES for _, chunk in chunks)
@@ -213,7 +262,7 @@ class Reader:
         for path in list(work.paths):
             try:
                 for chunk in chunks_from(self.context.decoder, path, position_of(reading.get_file(self._store, path))):
-                    named = {id for id in chunk.decoded.sessions if id in self._backlog} - work.originals
+                    named = {id for id in chunk.decoded.sessions if id in self._queue} - work.originals
                     if named and layout.locate(path).role == "main":
                         work.originals |= named
                         return None
@@ -227,50 +276,50 @@ class Reader:
         return chunks
 
     def _commit(self, sliced: Slice) -> None:
-        outcomes, visiting = [], None
+        outcomes, updating = [], None
         try:
             with self._store.transaction():
                 reprice(self._store, self.context.prices)
-                for visiting, chunks in sliced:
-                    outcomes.append(self._visit(visiting, chunks))
+                for updating, chunks in sliced:
+                    outcomes.append(self._update(updating, chunks))
         except StoreError:
             raise
         except Exception as error:
-            if visiting is None:
+            if updating is None:
                 raise
             # A fault of ours in one session must not stop the others. Its offset stays, so nothing is lost.
-            log.debug("while reading session %s", visiting.session_id, exc_info=True)
-            problem = f"Session {visiting.session_id} could not be read ({type(error).__name__}). Please report this."
-            self.tally.report(visiting.session_id, problem)
+            log.debug("while reading session %s", updating.session_id, exc_info=True)
+            problem = f"Session {updating.session_id} could not be read ({type(error).__name__}). Please report this."
+            self.tally.report(updating.session_id, problem)
             for work, _ in reversed(sliced):
-                if work is not visiting:
-                    self._backlog.put_back(work)
+                if work is not updating:
+                    self._queue.put_back(work)
             return
         for (work, _), (unread, wait_s) in zip(sliced, outcomes, strict=True):
             self._due.pop(work.session_id, None)
             if unread:
-                self._backlog.put_back(Work(work.session_id, unread, work.originals))
+                self._queue.put_back(Work(work.session_id, unread, work.originals))
             elif wait_s is not None:
                 self._due[work.session_id] = time.monotonic() + wait_s
 
-    def _visit(self, work: Work, chunks: list[tuple[str, DecodedChunk]]) -> tuple[dict[str, None], float | None]:
+    def _update(self, work: Work, chunks: list[tuple[str, DecodedChunk]]) -> tuple[dict[str, None], float | None]:
         """Gives the files that have more to read, and how soon to come back if something is still open."""
         if reading.is_forgotten(self._store, work.session_id):
             return {}, None
-        visit, unread, wait_s = Visit(self.context, work.session_id), dict(work.paths), None
+        update, unread, wait_s = SessionUpdate(self.context, work.session_id), dict(work.paths), None
         for path, chunk in chunks:
-            if visit.read(path, chunk):
+            if update.read(path, chunk):
                 unread.pop(path, None)
         if unread:
-            settle_finished_agents(visit, unread)
+            settle_finished_agents(update, unread)
         else:
-            settling = Settling(visit)
+            settling = Settling(update)
             if settling.run():
                 wait_s = self._wait_s(settling.quiet_s)
             else:
-                for path in visit.files:
+                for path in update.files:
                     self.context.forget_file(path)
-        visit.save()
+        update.save()
         return unread, wait_s
 
     def _wait_s(self, quiet_s: float) -> float:

@@ -7,55 +7,58 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from cc_langfuse.ingest.links import link_agents, link_by_unique_id
-from cc_langfuse.ingest.open_file import OpenFile
-from cc_langfuse.ingest.visit import Visit
-from cc_langfuse.model import Activity
+from cc_langfuse.ingest.update import OpenFile, SessionUpdate
+from cc_langfuse.model import Activity, Turn
 from cc_langfuse.store import reading, sessions
 from cc_langfuse.transcripts import layout
+from cc_langfuse.transcripts.layout import agent_meta
 from cc_langfuse.transcripts.processes import ProcessState
+from cc_langfuse.transcripts.rows import UNIQUE_ID_CHARS
+from cc_langfuse.transcripts.wire import AgentMeta
 from cc_langfuse.turns import calls, closing
 from cc_langfuse.turns.bills import LoggedCalls, last_moment, unlogged_calls
 from cc_langfuse.turns.closing import BRIEF_S, Circumstances
-from cc_langfuse.turns.state import FileState, Thread
+from cc_langfuse.turns.linking import EARLY_START_MS, Agent, Link, find_link
+from cc_langfuse.turns.state import FileState, Thread, Unlinked
 from cc_langfuse.turns.thread import ThreadAssembler
 
 # Without word from its process, a session this quiet is no longer shown as working.
 SEEMS_IDLE_S = 600
+TYPE_CHARS = 60
 
 
 class Settling:
-    def __init__(self, visit: Visit) -> None:
-        self._visit, self._context = visit, visit.context
+    def __init__(self, update: SessionUpdate) -> None:
+        self._update, self._context = update, update.context
         # An agent of the session before `/clear` went on in this one's folder, and on its bill.
         self._hosts_foreign_agent = False
         self._read_the_rest()
-        self._files = _without_superseded(list(visit.files.values()))
+        self._files = _without_superseded(list(update.files.values()))
         mains = [file for file in self._files if file.is_main]
         self._main = max(mains, key=lambda file: file.state.thread.last_ms, default=None)
         self._process = self._process_state()
-        quiet = {path: self._context.quiet_s(path, file.record.mtime_ns) for path, file in visit.files.items()}
+        quiet = {path: self._context.quiet_s(path, file.record.mtime_ns) for path, file in update.files.items()}
         self.quiet_s = min(quiet.values(), default=0.0)
         self._now = {
             path: Circumstances(
                 self._context.mode, self._process, quiet[path], self.quiet_s, file.record.offset < file.record.size
             )
-            for path, file in visit.files.items()
+            for path, file in update.files.items()
         }
 
     def run(self) -> bool:
         """Gives whether anything is left that time alone may finish."""
         # A link can end an agent, and the end of a turn can decide the link of an agent that it launched.
-        link_agents(self._visit, self._files, self._now)
+        link_agents(self._update, self._files, self._now)
         while self._close_turns() and any(file.state.unlinked for file in self._files):
-            link_agents(self._visit, self._files, self._now)
+            link_agents(self._update, self._files, self._now)
         for file in self._files:
             self._place_side_calls(file)
         for file in self._files:
             state, now = file.state, self._now[file.record.path]
             if state.stale and now.waited(BRIEF_S):
-                sessions.clear_stale(self._visit.store, state.stale, state.stale_revision)
-                state.stale, self._visit.changed = [], True
+                sessions.clear_stale(self._update.store, state.stale, state.stale_revision)
+                state.stale, self._update.changed = [], True
             if state.bills and not any(other.state.side_calls for other in self._files):
                 self._settle_bills(state, now)
         self._note_activity()
@@ -63,52 +66,52 @@ class Settling:
 
     def _read_the_rest(self) -> None:
         """The queue may not know of the latest writes yet, and a turn must not be closed over unread rows."""
-        visit = self._visit
-        visit.open_unsettled()
-        for path, file in list(visit.files.items()):
+        update = self._update
+        update.open_unsettled()
+        for path, file in list(update.files.items()):
             if file.stored and layout.stamp_of(path) not in (None, (file.record.size, file.record.mtime_ns)):
-                visit.read_to_end(path)
-        for base in {file.location.base for file in visit.files.values() if file.state.bills}:
-            known = reading.stamps_of(visit.store, visit.session_id)
-            known |= {path: (file.record.size, file.record.mtime_ns) for path, file in visit.files.items()}
+                update.read_to_end(path)
+        for base in {file.location.base for file in update.files.values() if file.state.bills}:
+            known = reading.stamps_of(update.store, update.session_id)
+            known |= {path: (file.record.size, file.record.mtime_ns) for path, file in update.files.items()}
             for path, stamp in layout.files_below(base):
-                if path not in known and visit.is_foreign(path):
+                if path not in known and update.is_foreign(path):
                     self._hosts_foreign_agent = True
                 elif known.get(path) != stamp:
-                    visit.read_to_end(path)
+                    update.read_to_end(path)
 
     def _process_state(self) -> ProcessState:
-        visit, main = self._visit, self._main
+        update, main = self._update, self._main
         # Printed output has a total after every turn, not only at the end.
         if main and main.state.ends_with_bill and not (main.record.role == "stream" and self._context.mode == "watch"):
             return "gone"
-        if visit.run and visit.run.end_ms >= max(1, visit.session.end_ms):
+        if update.run and update.run.end_ms >= max(1, update.session.end_ms):
             return "gone"
         return self._observed_process()
 
     def _observed_process(self) -> ProcessState:
-        visit, main = self._visit, self._main
+        update, main = self._update, self._main
         base = next((file.location.base for file in (main, *self._files) if file and file.location.base), "")
-        state = self._context.processes.state(layout.config_folder(base), visit.session_id)
+        state = self._context.processes.state(layout.config_folder(base), update.session_id)
         if state == "unknown":
-            return self._context.processes.state(str(self._context.settings.claude_dir), visit.session_id)
+            return self._context.processes.state(str(self._context.settings.claude_dir), update.session_id)
         return state
 
     def _close_turns(self) -> bool:
-        visit, closed_any = self._visit, False
+        update, closed_any = self._update, False
         for file in self._files:
             state, now = file.state, self._now[file.record.path]
             for thread in state.threads():
                 if thread.closed:
                     continue
-                ended = reading.launch_ended(visit.store, thread.turn.id) if thread.agent_id and thread.turn else None
+                ended = reading.launch_ended(update.store, thread.turn.id) if thread.agent_id and thread.turn else None
                 if closing.turn_is_over(thread, self._seen_by(thread, now, ended), launch_ended=ended):
-                    ThreadAssembler(thread, state, visit.history, visit.changes).close()
+                    ThreadAssembler(thread, state, update.history, update.changes).close()
                     closed_any = True
                 elif closing.call_is_over(thread, now):
-                    calls.finish_call(thread, visit.changes)
+                    calls.finish_call(thread, update.changes)
             state.embedded = {key: thread for key, thread in state.embedded.items() if not _is_done(thread, now)}
-        visit.flush()
+        update.flush()
         return closed_any
 
     def _seen_by(self, thread: Thread, now: Circumstances, launch_ended: bool | None) -> Circumstances:
@@ -120,41 +123,41 @@ class Settling:
 
     def _place_side_calls(self, file: OpenFile) -> None:
         """Each goes into the main turn of its time, once the main thread has been read that far."""
-        visit, waiting = self._visit, []
+        update, waiting = self._update, []
         main = self._main.state.thread if self._main else None
         # After a closing total, this file may be the first to tell of a new process.
         gone = self._process == "gone" and self._now[file.record.path].waited(BRIEF_S)
         for call in file.state.side_calls:
             caught_up = main is not None and (main.last_ms >= call.end_ms or gone)
             caught_up |= (main is None or main.closed) and self._now[file.record.path].waited(closing.MINUTES_S)
-            if turn_id := caught_up and reading.main_turn_at(visit.store, visit.session_id, call.start_ms):
+            if turn_id := caught_up and reading.main_turn_at(update.store, update.session_id, call.start_ms):
                 call.turn_id = turn_id
-                visit.changes.touch(call)
+                update.changes.touch(call)
             else:
                 waiting.append(call)
         file.state.side_calls = waiting
-        visit.flush()
+        update.flush()
 
     def _settle_bills(self, state: FileState, now: Circumstances) -> None:
-        visit = self._visit
+        update = self._update
         # An agent's last rows can reach the disk a moment after the total.
         due = [bill for bill in state.bills if bill.until_ms or now.waited(BRIEF_S)]
         if not due:
             return
-        logged = LoggedCalls(reading.calls_after(visit.store, visit.session_id, state.billed_ms))
-        missing = sorted(reading.launches_without_agent(visit.store, visit.session_id, state.billed_ms))
+        logged = LoggedCalls(reading.calls_after(update.store, update.session_id, state.billed_ms))
+        missing = sorted(reading.launches_without_agent(update.store, update.session_id, state.billed_ms))
         for bill in due:
             # The file of such an agent may yet arrive, as in a synced folder, and would then count twice.
             complete = bisect_right(missing, state.billed_ms) >= bisect_right(missing, last_moment(bill))
             covered, state.billed_ms = logged.covered_by(bill, state.billed_ms)
             if bill.turn_id and complete and not self._hosts_foreign_agent:
                 for call in unlogged_calls(bill, covered):
-                    visit.changes.touch(call)
+                    update.changes.touch(call)
         state.bills = state.bills[len(due) :]
-        visit.flush()
+        update.flush()
 
     def _note_activity(self) -> None:
-        session, run = self._visit.session, self._visit.run
+        session, run = self._update.session, self._update.run
         session.activity = self._activity()
         session.running_tool, session.running_since_ms = "", 0
         if run and session.start_ms:
@@ -163,7 +166,7 @@ class Settling:
                 session.running_tool, session.running_since_ms = run.tool, run.last_event_ms
 
     def _activity(self) -> Activity:
-        run, process = self._visit.run, self._process
+        run, process = self._update.run, self._process
         main = self._main.state.thread if self._main else Thread()
         failed = main.root is not None and main.root.level == "ERROR"
         if process == "gone":
@@ -178,21 +181,21 @@ class Settling:
         return "broken" if failed else "idle"
 
 
-def settle_finished_agents(visit: Visit, unread: Collection[str]) -> None:
+def settle_finished_agents(update: SessionUpdate, unread: Collection[str]) -> None:
     """What unread files cannot change, so that a session of thousands of agents need not hold them all at its end."""
-    if any(file.is_main and path in unread for path, file in visit.files.items()):
+    if any(file.is_main and path in unread for path, file in update.files.items()):
         return
-    read = [file for path, file in visit.files.items() if file.location.role == "agent" and path not in unread]
-    link_by_unique_id(visit, read)
+    read = [file for path, file in update.files.items() if file.location.role == "agent" and path not in unread]
+    link_by_unique_id(update, read)
     for file in read:
         record, thread = file.record, file.state.thread
         if thread.closed or not (thread.turn and thread.looks_finished):
             continue
-        quiet_s = visit.context.quiet_s(record.path, record.mtime_ns)
-        now = Circumstances(visit.context.mode, "alive", quiet_s, 0.0, record.offset < record.size)
+        quiet_s = update.context.quiet_s(record.path, record.mtime_ns)
+        now = Circumstances(update.context.mode, "alive", quiet_s, 0.0, record.offset < record.size)
         if closing.turn_is_over(thread, now) and layout.stamp_of(record.path) == (record.size, record.mtime_ns):
-            ThreadAssembler(thread, file.state, visit.history, visit.changes).close()
-            visit.context.forget_file(record.path)
+            ThreadAssembler(thread, file.state, update.history, update.changes).close()
+            update.context.forget_file(record.path)
 
 
 def _is_done(thread: Thread, now: Circumstances) -> bool:
@@ -208,3 +211,105 @@ def _without_superseded(opened: list[OpenFile]) -> list[OpenFile]:
         key = (file.record.role, turn.id if turn else file.record.path)
         leaders[key] = file
     return list(leaders.values())
+
+
+def link_agents(update: SessionUpdate, opened: list[OpenFile], circumstances: dict[str, Circumstances]) -> None:
+    waiting = _waiting(opened)
+    threads = [thread for file in opened for thread in file.state.threads()] if waiting else []
+    speaking = [thread for thread in threads if not (thread.closed or thread.looks_finished)]
+    for turn, file in waiting:
+        if _link(update, file, turn, speaking, circumstances[file.record.path]):
+            file.state.unlinked.remove(turn)
+
+
+def link_by_unique_id(update: SessionUpdate, opened: list[OpenFile]) -> None:
+    """Only the links that no row yet to be read could change."""
+    for waiting, file in _waiting(opened):
+        stored = update.history.turn(waiting.turn_id)
+        if stored is None or stored.root_id:
+            continue
+        agent = _describe(update, file, waiting)
+        link = _find(update, agent, patient=True)
+        unique_id = len(agent.tool_use_id) >= UNIQUE_ID_CHARS if link.kind == "tool_use_id" else not waiting.previous_id
+        if link.kind in ("tool_use_id", "agent_id", "run_id") and unique_id and _save(update, stored, agent, link):
+            file.state.unlinked.remove(waiting)
+
+
+def _waiting(opened: list[OpenFile]) -> list[tuple[Unlinked, OpenFile]]:
+    """An agent starts after the one that launched it, so in this order parents come first."""
+    waiting = [(turn, file) for file in opened for turn in file.state.unlinked]
+    return sorted(waiting, key=lambda pair: pair[0].start_ms)
+
+
+def _link(update: SessionUpdate, file: OpenFile, waiting: Unlinked, speaking: list[Thread], now: Circumstances) -> bool:
+    stored = update.history.turn(waiting.turn_id)
+    if stored is None or stored.root_id:
+        return True
+    agent = _describe(update, file, waiting)
+    window_ms = _window_ms(update)
+    # A thread that has not moved past the agent's start may still be holding back the row of the call.
+    lagging = any(t.agent_id != waiting.agent_id and t.last_ms <= waiting.start_ms + window_ms for t in speaking)
+    young = agent.end_ms - waiting.start_ms < window_ms and not now.waited(window_ms / 1000)
+    link = _find(update, agent, patient=lagging or young)
+    return _save(update, stored, agent, link, forced=now.mode == "finalize" and not speaking)
+
+
+def _find(update: SessionUpdate, agent: Agent, *, patient: bool) -> Link:
+    waiting, window_ms = agent.turn, _window_ms(update)
+    launches, taken = reading.launches_near(
+        update.store,
+        update.session_id,
+        start_ms=waiting.start_ms,
+        window_ms=max(window_ms, EARLY_START_MS),
+        tool_use_id=agent.tool_use_id,
+        agents=(waiting.agent_id, agent.name),
+        run_id=agent.run_id,
+    )
+    return find_link(agent, launches, taken, window_ms=window_ms, patient=patient)
+
+
+def _window_ms(update: SessionUpdate) -> int:
+    return int(update.context.settings.subagent_window_s * 1000)
+
+
+def _save(update: SessionUpdate, stored: Turn, agent: Agent, link: Link, *, forced: bool = False) -> bool:
+    """Gives whether the turn now has its trace."""
+    turn = _placed(update, replace(stored), agent, link, forced=forced)
+    if turn != stored:
+        sessions.save_link(update.store, turn)
+        update.changed = True
+    return bool(turn.root_id)
+
+
+def _describe(update: SessionUpdate, file: OpenFile, waiting: Unlinked) -> Agent:
+    own_file = waiting.agent_id == file.location.agent_id
+    meta = agent_meta(file.record.path) if own_file else AgentMeta()
+    return Agent(
+        waiting,
+        reading.end_of(update.store, waiting.turn_id),
+        waiting.tool_use_id or meta.tool_use_id or "",
+        file.location.run_id if own_file else "",
+        meta.name or "",
+        update.context.redactor.mask(meta.agent_type or waiting.helper_type)[:TYPE_CHARS],
+    )
+
+
+def _placed(update: SessionUpdate, turn: Turn, agent: Agent, link: Link, *, forced: bool) -> Turn:
+    launch = link.launch
+    previous = update.history.turn(agent.turn.previous_id) if agent.turn.previous_id else None
+    above = update.history.turn(launch.turn_id) if launch else previous
+    if previous:
+        family = previous.name.rpartition(" Turn ")[0]
+    else:
+        asked_for = launch and (launch.agent_type[:TYPE_CHARS] or "general-purpose")
+        family = f"Subagent[{agent.agent_type or asked_for or 'unknown'}]"
+    turn.name, turn.link = f"{family} Turn {turn.number}", link.kind
+    turn.parent_id = launch.id if launch else previous.parent_id if previous else ""
+    if not (link.certain or forced):
+        return turn
+    if above and above.root_id and (launch or above.root_id != above.id):
+        turn.root_id, turn.trace_id = above.root_id, above.trace_id
+    elif above is None or above.root_id or forced:
+        turn.link = "none"
+        update.start_trace(turn)
+    return turn

@@ -3,29 +3,183 @@
 from __future__ import annotations
 
 import logging
+import time
 from functools import cached_property
+from pathlib import Path
 
+import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
-from cc_langfuse.ingest.context import Context
-from cc_langfuse.ingest.open_file import OpenFile, decode_state, encode_state, opened, position_of
-from cc_langfuse.ingest.stored_history import StoredHistory
-from cc_langfuse.model import Session, Turn, stable_id
-from cc_langfuse.projects import project_name
+from cc_langfuse.errors import UserError
+from cc_langfuse.model import Labels, Scope, Session, Turn, stable_id
+from cc_langfuse.pricing import LookUp
+from cc_langfuse.projects import opts_out, project_name
+from cc_langfuse.settings import Settings
 from cc_langfuse.store import reading, sessions
+from cc_langfuse.store.database import Store
 from cc_langfuse.store.reading import FileRecord, HookRun, run_at
 from cc_langfuse.store.sessions import folder_host
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.chunks import DecodedChunk, next_chunk
-from cc_langfuse.transcripts.tail import MAX_LINE_BYTES
+from cc_langfuse.transcripts.decoder import Decoder
+from cc_langfuse.transcripts.layout import Location, Parts, stamp_of
+from cc_langfuse.transcripts.processes import Processes
+from cc_langfuse.transcripts.tail import MAX_LINE_BYTES, Position
 from cc_langfuse.turns.assembler import Assembler
+from cc_langfuse.turns.closing import Mode
 from cc_langfuse.turns.state import Changes, FileState, Thread
 
+decode_state = msgspec.msgpack.Decoder(FileState).decode
+encode_state = msgspec.msgpack.Encoder().encode
 log = logging.getLogger(__name__)
+# File times come from a coarser clock than ours.
+FILE_CLOCK_LAG_NS = 20_000_000
+# A large one-off import logs the rest only when debugging.
+LISTED_DISCOVERIES = 100
 TITLE_CHARS = 80
 
 
-class Visit:
+class OpenFile(Struct, gc=False):
+    record: FileRecord
+    state: FileState
+    location: Location
+    # The record as it is in the store, if it is there.
+    stored: FileRecord | None
+
+    @property
+    def is_main(self) -> bool:
+        return self.location.role == "main"
+
+
+def opened(record: FileRecord) -> OpenFile:
+    location = layout.locate(record.path)
+    state = decode_state(record.state) if record.state else FileState(Thread(location.agent_id))
+    return OpenFile(record, state, location, replace(record))
+
+
+def position_of(record: FileRecord | None) -> Position:
+    return Position(record.offset, record.checksum, bool(record.in_long_line)) if record else Position()
+
+
+class Tally(Struct):
+    """What this run has read."""
+
+    bytes_read: int = 0
+    turns: int = 0
+    damaged_lines: int = 0
+    unknown_rows: int = 0
+    # Why a file or folder could not be read, by path.
+    problems: dict[str, str] = {}
+
+    def report(self, path: str, problem: str) -> None:
+        if self.problems.get(path) != problem:
+            self.problems[path] = problem
+            log.warning("%s", problem)
+
+    def unreadable(self, path: str, error: OSError) -> None:
+        self.report(
+            path, f"Cannot read {path}: {error.strerror}. Make it readable; it is then read from where we were."
+        )
+
+
+class Context:
+    def __init__(self, store: Store, settings: Settings, scope: Scope, mode: Mode, public_prices: LookUp) -> None:
+        self._public_prices = public_prices
+        self.store, self.settings, self.scope, self.mode = store, settings, scope, mode
+        self.redactor = settings.redactor()
+        self.decoder = Decoder(self.redactor)
+        self.processes = Processes()
+        self.parts = Parts(self.is_watched)
+        self.tally = Tally()
+        self.labels = Labels(
+            settings.user_id, settings.environment, settings.release, settings.task_id, settings.tags, settings.metadata
+        )
+        self._prices_stamp = stamp_of(str(settings.prices))
+        self.prices = self.settings.price_list(self._public_prices)
+        # By the monotonic clock, which neither jumps nor counts the time that a laptop sleeps.
+        self._grew_at: dict[str, float] = {}
+        self._discovered = 0
+        self._opt_outs: dict[str, tuple[int, bool]] = {}
+
+    def reload_prices(self) -> bool:
+        """Whether the user's table changed."""
+        stamp = stamp_of(str(self.settings.prices))
+        if stamp == self._prices_stamp:
+            return False
+        self._prices_stamp = stamp
+        try:
+            self.prices = self.settings.price_list(self._public_prices)
+        except UserError as error:
+            log.warning("%s The prices from before stay in force.", error)
+        return True
+
+    def is_watched(self, path: str) -> bool:
+        return any(map(Path(path).is_relative_to, self.scope.folders))
+
+    def note_discovery(self, path: str) -> None:
+        self._discovered += 1
+        listed = self.mode == "watch" or self._discovered <= LISTED_DISCOVERIES
+        log.log(logging.INFO if listed else logging.DEBUG, "discovered new transcript %s", path)
+
+    def note_growth(self, path: str) -> None:
+        if path in self._grew_at:
+            self._grew_at[path] = time.monotonic()
+
+    def quiet_s(self, path: str, mtime_ns: int) -> float:
+        """The file's own time counts only at first sight; from then on we go by what we see."""
+        now = time.monotonic()
+        return now - self._grew_at.setdefault(path, now - max(0.0, time.time() - mtime_ns / 1e9))
+
+    def forget_file(self, path: str) -> None:
+        self._grew_at.pop(path, None)
+
+    def opts_out(self, cwd: str, written_ns: int) -> bool:
+        """An earlier answer serves only for rows that were written before it."""
+        cached = self._opt_outs.get(cwd)
+        if cached is None or written_ns + FILE_CLOCK_LAG_NS >= cached[0]:
+            cached = self._opt_outs[cwd] = (time.time_ns(), opts_out(cwd))
+        return cached[1]
+
+
+class StoredHistory:
+    def __init__(self, context: Context, session_id: str, *, has_stream: bool) -> None:
+        """`has_stream` is whether the session has rows from the printed output of a run."""
+        self._context, self._store, self._has_stream = context, context.store, has_stream
+        self._followed = {session_id: False}
+        self.session_id = session_id
+        self.reading: OpenFile | None = None
+        self.fallback_ms = 0
+
+    def turn(self, turn_id: str) -> Turn | None:
+        return sessions.get_turn(self._store, turn_id)
+
+    def last_number(self, agent_id: str) -> int:
+        return reading.last_turn_number(self._store, self.session_id, agent_id)
+
+    def is_copy(self, observation_id: str, at_ms: int) -> bool:
+        if reading.session_holding(self._store, observation_id) not in (None, self.session_id):
+            return True
+        agent_id = self.reading.location.agent_id if self.reading else ""
+        if layout.helper_type(agent_id):
+            return reading.agent_holding(self._store, observation_id) not in (None, agent_id)
+        reading_transcript = self.reading is not None and self.reading.record.role != "stream"
+        return self._has_stream and reading_transcript and reading.streamed_at(self._store, self.session_id, at_ms)
+
+    def is_followed(self, session_id: str) -> bool:
+        if session_id not in self._followed:
+            paths = [record.path for record in reading.main_files(self._store, session_id)]
+            self._followed[session_id] = any(map(layout.stamp_of, filter(self._context.is_watched, paths)))
+        return self._followed[session_id]
+
+    def call_in(self, turn_id: str, message_id: str) -> str | None:
+        return reading.call_in(self._store, turn_id, message_id)
+
+    def has_own_file(self, agent_id: str) -> bool:
+        return self.reading is not None and layout.has_agent_file(self.reading.location.base, agent_id)
+
+
+class SessionUpdate:
     def __init__(self, context: Context, session_id: str) -> None:
         self.context, self.store, self.session_id = context, context.store, session_id
         self._stored = sessions.get_session(self.store, session_id)
