@@ -1,4 +1,5 @@
 import os
+from datetime import UTC, datetime
 
 import pytest
 
@@ -28,3 +29,9 @@ def rig(scratch_home):
     rig = Rig(scratch_home)
     yield rig
     rig.close()
+
+
+@pytest.fixture
+def session(rig):
+    """A transcript whose rows lie a second apart."""
+    return rig.transcript(start=datetime(2026, 12, 1, 9, tzinfo=UTC))

@@ -8,10 +8,8 @@ from threading import Event
 
 from msgspec.structs import replace
 
-from cc_langfuse.alerts.daily import daily_alerts
-from cc_langfuse.alerts.loops import loop_alerts
+from cc_langfuse.alerts.rules import daily_alerts, loop_alerts, weekly_alerts
 from cc_langfuse.alerts.webhook import WebhookError, post_alert
-from cc_langfuse.alerts.weekly import weekly_alerts
 from cc_langfuse.model import now_ms
 from cc_langfuse.reports.selection import select
 from cc_langfuse.settings import Settings

@@ -83,7 +83,7 @@ def export(
 
 @contextmanager
 def _destination(output: Path | None, settings: Settings) -> Iterator[IO[bytes]]:
-    from cc_langfuse.operate.private_files import replacing
+    from cc_langfuse.operate.files import replacing
 
     if output is None or str(output) == "-":
         yield sys.stdout.buffer

@@ -54,8 +54,8 @@ def init(
 ) -> None:
     """Connect to Langfuse: ask for the keys, try them, and write the settings file."""
     from cc_langfuse.daemon.lock import running_pid
+    from cc_langfuse.operate.files import empty_until_written
     from cc_langfuse.operate.first_run import set_up
-    from cc_langfuse.operate.settings_file import empty_until_written
 
     with empty_until_written(env_file or context.find_root().params.get("env_file")):
         settings = settings_for(context)
@@ -95,7 +95,7 @@ def doctor(
 ) -> None:
     """Check settings, folders, store, hook, keys and server, and name the fix for each fault."""
     from cc_langfuse.daemon.lock import running_pid
-    from cc_langfuse.operate.doctor.examination import Section, examine
+    from cc_langfuse.operate.doctor.installation import Section, examine
     from cc_langfuse.operate.doctor.transcript import check_transcript
 
     sections: Iterable[Section]

@@ -1,10 +1,36 @@
-"""The watcher's log: everything in a rotated file, and what needs attention on standard error."""
+"""The watcher's log: everything in a private, rotated file, and what needs attention on standard error."""
 
 from __future__ import annotations
 
 import logging
+import os
+from io import TextIOWrapper
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
 
 from cc_langfuse.settings import Settings
+
+LOG_BYTES = 5_000_000
+OLD_LOGS = 3
+
+
+class _PrivateLog(RotatingFileHandler):
+    def _open(self) -> TextIOWrapper:
+        return open(self.baseFilename, "a", encoding="utf-8", errors="backslashreplace", opener=_open_private)
+
+    def shouldRollover(self, record: logging.LogRecord) -> bool:
+        # The inherited one formats each record twice and asks the file system about the path.
+        return self.stream is not None and self.stream.tell() >= self.maxBytes
+
+
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def log_file(path: Path) -> logging.Handler:
+    handler = _PrivateLog(path, maxBytes=LOG_BYTES, backupCount=OLD_LOGS)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    return handler
 
 
 def start_logging(settings: Settings, *, to_file: bool) -> None:
@@ -19,6 +45,4 @@ def start_logging(settings: Settings, *, to_file: bool) -> None:
     console.setFormatter(logging.Formatter("cc-langfuse: %(message)s"))
     logger.handlers = [console]
     if to_file:
-        from cc_langfuse.daemon.log_file import log_file
-
         logger.addHandler(log_file(settings.log_path))

@@ -12,10 +12,9 @@ from queue import Empty, SimpleQueue
 
 from msgspec.structs import replace
 
-from cc_langfuse.daemon.file_events import FileEvents
+from cc_langfuse.daemon.changes import FileEvents, Poll
 from cc_langfuse.daemon.lock import instance_lock
 from cc_langfuse.daemon.logs import start_logging
-from cc_langfuse.daemon.polling import Poll
 from cc_langfuse.daemon.recovery import with_sound_store
 from cc_langfuse.daemon.tuning import tune_process
 from cc_langfuse.daemon.upkeep import Upkeep

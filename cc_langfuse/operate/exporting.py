@@ -32,7 +32,7 @@ _NOT_TAKEN_AS_TEXT = re.compile(
 _CONTROL = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
-class Row(Struct, gc=False):
+class ExportRow(Struct, gc=False):
     """docs/store.md describes the fields."""
 
     session_id: str
@@ -93,7 +93,7 @@ def exporter(
     return lambda output: output.write(document)
 
 
-def _rows(store: Store, redactor: Redactor, sessions: Iterable[Session], window: Window) -> Iterator[Row]:
+def _rows(store: Store, redactor: Redactor, sessions: Iterable[Session], window: Window) -> Iterator[ExportRow]:
     for session in sessions:
         turns: dict[str, Turn | None] = {}
         for one in observations_of(store, session.id, payloads=True):
@@ -108,9 +108,9 @@ def _rows(store: Store, redactor: Redactor, sessions: Iterable[Session], window:
             yield _row(session, turn, one)
 
 
-def _row(session: Session, turn: Turn, o: Observation) -> Row:
+def _row(session: Session, turn: Turn, o: Observation) -> ExportRow:
     used = o.usage
-    return Row(
+    return ExportRow(
         session_id=session.id,
         project=session.project,
         host=session.host,
@@ -142,17 +142,17 @@ def _row(session: Session, turn: Turn, o: Observation) -> Row:
     )
 
 
-def _write_jsonl(rows: Iterable[Row], output: IO[bytes]) -> None:
+def _write_jsonl(rows: Iterable[ExportRow], output: IO[bytes]) -> None:
     encode = msgspec.json.Encoder().encode
     output.writelines(encode(row) + b"\n" for row in rows)
 
 
-def _write_csv(rows: Iterable[Row], output: IO[bytes]) -> None:
+def _write_csv(rows: Iterable[ExportRow], output: IO[bytes]) -> None:
     # Without the byte order mark, Excel garbles all but ASCII.
     output.write(b"\xef\xbb\xbf")
     text = io.TextIOWrapper(output, encoding="utf-8", newline="")
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(Row.__struct_fields__)
+    writer.writerow(ExportRow.__struct_fields__)
     writer.writerows(map(_cell, msgspec.structs.astuple(row)) for row in rows)
     text.detach()
 

@@ -19,7 +19,7 @@ from cc_langfuse.errors import UserError
 from cc_langfuse.figures import plural
 from cc_langfuse.model import Scope, now_ms
 from cc_langfuse.operate.archive.archive_file import archive_folder
-from cc_langfuse.operate.settings_file import VARIABLE_OF, update_settings_file
+from cc_langfuse.operate.files import VARIABLE_OF, update_settings_file
 from cc_langfuse.settings import Settings
 from cc_langfuse.settings.parsers import moment
 from cc_langfuse.store.database import Store

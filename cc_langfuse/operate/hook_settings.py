@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.operate.private_files import replacing
+from cc_langfuse.operate.files import replacing
 from cc_langfuse.settings import Settings
 
 EVENTS = (

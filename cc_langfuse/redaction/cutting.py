@@ -1,16 +1,29 @@
-"""Shortens text and JSON, and says so in place."""
+"""Rewrites the values inside JSON, and shortens text and JSON with a mark in place."""
 
 from __future__ import annotations
 
-from msgspec import json
+from collections.abc import Callable
+from typing import TypeAlias
 
-from cc_langfuse.redaction.json_values import Json, rewrite
+from msgspec import DecodeError, json
 
+Json: TypeAlias = "str | int | float | bool | list[Json] | dict[str, Json] | None"
 # A JSON value may hold this many times the limit, so that an edit's old and new text both arrive.
 _STRINGS_IN_FULL = 4
 # Even past that, short values such as a file's path are worth keeping.
 _SHORT = 200
 _SPARE = 2000
+
+
+def rewrite(json_text: str, change: Callable[[Json], Json]) -> str:
+    """The same text if `change` changes nothing. What is not JSON, or is nested too deep, is taken as one string."""
+    try:
+        value = json.decode(json_text)
+        changed = change(value)
+        return json_text if changed == value else json.encode(changed).decode()
+    except (DecodeError, RecursionError):
+        changed = change(json_text)
+        return json_text if changed == json_text else json.encode(changed).decode()
 
 
 def cut(text: str, limit: int) -> str:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
-from cc_langfuse.redaction.json_values import Json, rewrite
+import re2
+
+from cc_langfuse.errors import UserError
+from cc_langfuse.redaction.cutting import Json, rewrite
 from cc_langfuse.redaction.names import secrecy
-from cc_langfuse.redaction.own_patterns import OwnPatterns
-from cc_langfuse.redaction.rule import MASK, Span
+from cc_langfuse.redaction.rule import MASK, Span, options, pattern_set
 from cc_langfuse.redaction.values import is_secret
 
 # Masking one secret can uncover the edge of another; in practice the second round finds nothing.
@@ -19,6 +22,7 @@ _LONGEST_NAME = 80
 # In {"name": "DB_PASSWORD", "value": ...} the name is a value itself.
 _LABELS = ("name", "Name", "key", "Key")
 _SHORT = 200
+_SETTING = "CC_LANGFUSE_REDACT_PATTERNS"
 
 
 class Redactor:
@@ -114,3 +118,38 @@ def _replace(data: bytes, spans: list[Span]) -> bytes:
             parts += data[done:start], MASK.encode()
         done = max(done, end)
     return b"".join([*parts, data[done:]])
+
+
+class OwnPatterns:
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._each = [_compile(number, pattern) for number, pattern in enumerate(patterns, 1)]
+        try:
+            self._first_pass = pattern_set(patterns, utf8=True)
+        except re2.error:
+            raise UserError(f"{_SETTING} is too large. Use fewer patterns, or smaller repeat counts.") from None
+
+    def secrets(self, data: bytes) -> Iterator[Span]:
+        # Only between masks, or a pattern could match the mask itself and grow it each time.
+        for index in self._first_pass.Match(data) or ():
+            start = 0
+            for part in data.split(MASK.encode()):
+                for match in self._each[index].finditer(data, start, start + len(part)):
+                    if match.end() > match.start():
+                        yield match.span()
+                start += len(part) + len(MASK)
+
+
+def _compile(number: int, pattern: str) -> Any:
+    # A pattern may spell out the secret, so messages give its number only.
+    where = f"Pattern {number} of {_SETTING}"
+    try:
+        regex = re2.compile(pattern.encode(), options(utf8=True))
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace").partition(":")[0]
+        raise UserError(
+            f"{where} is not valid: {reason}. Write one RE2 regular expression a line; "
+            "RE2 has no lookahead, lookbehind or backreferences."
+        ) from None
+    if regex.search(b""):
+        raise UserError(f"{where} matches the empty string. Make it need at least one character: + in place of *.")
+    return regex

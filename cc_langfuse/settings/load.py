@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.settings.values import Origin, Settings
-from cc_langfuse.settings.variables import VARIABLES, Variable
+from cc_langfuse.settings.variables import VARIABLES, Origin, Settings, Variable
 
 
 def default_settings_file() -> Path:

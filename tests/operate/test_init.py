@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cc_langfuse.operate.settings_file import update_settings_file
+from cc_langfuse.operate.files import update_settings_file
 from cc_langfuse.settings.load import read_settings_file
 from tests.operate.stores import days_ago
 from tests.support.langfuse_double import LangfuseDouble

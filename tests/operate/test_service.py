@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from cc_langfuse.operate.service.launch import Launch
-from cc_langfuse.operate.service.systemd import Systemd
+from cc_langfuse.operate.service.managers import Systemd
+from cc_langfuse.operate.service.start_command import StartCommand
 from tests.support.rig import wait_until
 
 SHIPPED = Path(__file__).parents[2] / "systemd" / "cc-langfuse.service"
@@ -80,7 +80,9 @@ def test_systemd_accepts_the_unit(tmp_path, folder):
         python.parent.mkdir()
         python.symlink_to(sys.executable)
         unit = tmp_path / SHIPPED.name
-        unit.write_bytes(Systemd().definition(Launch([str(python), folder], {"A": f"{folder}\nB"}, {}, []), tmp_path))
+        unit.write_bytes(
+            Systemd().definition(StartCommand([str(python), folder], {"A": f"{folder}\nB"}, {}, []), tmp_path)
+        )
     scratch = {"HOME": str(tmp_path), "XDG_RUNTIME_DIR": str(tmp_path)}
     done = subprocess.run([ANALYZE, "--user", "verify", unit], env=scratch, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

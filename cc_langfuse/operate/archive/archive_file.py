@@ -12,7 +12,7 @@ import msgspec
 
 from cc_langfuse.errors import UserError
 from cc_langfuse.model import stable_id
-from cc_langfuse.operate.private_files import replacing
+from cc_langfuse.operate.files import replacing
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.recovery import Record
 

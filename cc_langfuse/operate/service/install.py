@@ -6,11 +6,9 @@ import shutil
 
 from cc_langfuse.delivery.http import Transport
 from cc_langfuse.errors import UserError
-from cc_langfuse.operate.private_files import replacing
-from cc_langfuse.operate.service.launch import plan_launch
-from cc_langfuse.operate.service.launchd import Launchd
-from cc_langfuse.operate.service.systemd import Systemd
-from cc_langfuse.operate.settings_file import update_settings_file
+from cc_langfuse.operate.files import replacing, update_settings_file
+from cc_langfuse.operate.service.managers import Launchd, Systemd
+from cc_langfuse.operate.service.start_command import plan_start
 from cc_langfuse.settings import Settings
 
 
@@ -25,7 +23,7 @@ def service_manager() -> Systemd | Launchd:
 
 def install_service(settings: Settings, watcher_pid: int | None) -> list[str]:
     _refuse_what_cannot_start(settings)
-    manager, launch = service_manager(), plan_launch(settings)
+    manager, launch = service_manager(), plan_start(settings)
     said = []
     if watcher_pid and not manager.file.exists():
         said.append(f"A watcher is running already (PID {watcher_pid}). The service takes over once you stop it.")

@@ -1,19 +1,29 @@
-"""Tells the watcher at once which paths changed. The poll finds what this misses."""
+"""Finds the files that changed: at once by file events, and by a poll for what those miss."""
 
 from __future__ import annotations
 
 import logging
 import os
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 from watchfiles import watch
+
+from cc_langfuse.ingest.reader import Reader
+from cc_langfuse.settings import Settings
+from cc_langfuse.transcripts.layout import Stamp, stamp_of
 
 log = logging.getLogger(__name__)
 # The library looks once a step, which is most of our idle CPU. Changes are handed over a step after they are seen.
 STEP_MS = 40
 GATHER_MS = 20
 CHECK_FOLDERS_S = 1.0
+# The slow sweep over all files. It must do more where it is the only way to find new ones.
+SWEPT_A_SECOND = 50
+SWEPT_A_SECOND_WITHOUT_EVENTS = 2000
+MOST_FAST_FILES = 200
 
 
 class FileEvents:
@@ -64,3 +74,32 @@ class FileEvents:
 
     def _present(self) -> dict[str, int]:
         return {folder: os.stat(folder).st_ino for folder in self._folders if os.path.isdir(folder)}
+
+
+class Poll:
+    """Files that were seen growing are looked at every time, and all others in turn."""
+
+    def __init__(self, reader: Reader, settings: Settings) -> None:
+        self._reader, self._settings = reader, settings
+        self._grew_at: dict[str, float] = {}
+        self._errors: list[OSError] = []
+        self._sweep: Iterator[tuple[str, Stamp]] = iter(())
+
+    def saw_growing(self, paths: list[str]) -> None:
+        for path in paths:
+            self._grew_at.pop(path, None)
+            self._grew_at[path] = time.monotonic()
+        self._grew_at = dict(list(self._grew_at.items())[-MOST_FAST_FILES:])
+
+    def look(self, *, has_events: bool) -> None:
+        idle_s, now = self._settings.idle_s, time.monotonic()
+        recent = [path for path, grew_at in self._grew_at.items() if not idle_s or now - grew_at < idle_s]
+        found = {path: stamp for path in recent if (stamp := stamp_of(path))}
+        self._grew_at = {path: self._grew_at[path] for path in found}
+        share = max(1, int(self._settings.poll_s * (SWEPT_A_SECOND if has_events else SWEPT_A_SECOND_WITHOUT_EVENTS)))
+        swept = dict(islice(self._sweep, share))
+        if len(swept) < share:
+            self._sweep = self._reader.sources.everything(self._errors)
+            swept.update(islice(self._sweep, share - len(swept)))
+        self.saw_growing(self._reader.notice((swept | found).items(), self._errors, live=True))
+        self._errors.clear()

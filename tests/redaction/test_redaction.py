@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from cc_langfuse.errors import UserError
 from cc_langfuse.redaction import MASK, Redactor
-from tests.masking.samples import HARMLESS, PLACED, PRIVATE_KEYS, TOKENS, fill
+from tests.redaction.samples import HARMLESS, PLACED, PRIVATE_KEYS, TOKENS, fill
 
 redactor = Redactor(True)
 KEY = fill("ghp_«36»", Random(0))[0]

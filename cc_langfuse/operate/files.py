@@ -1,19 +1,48 @@
-"""Changes settings in the settings file, and leaves its other lines as they are."""
+"""Finds the files that we ship, and writes the user's: private, and whole or not at all."""
 
 from __future__ import annotations
 
 import io
+import os
 import re
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from dotenv.parser import parse_stream
 
-from cc_langfuse.operate.private_files import replacing
 from cc_langfuse.settings import VARIABLES, Variable
 
 VARIABLE_OF = {variable.field: variable for variable in VARIABLES}
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """When the block ends, what it wrote is on disk under `path`, with mode 0600. A symlink stays one."""
+    path = Path(os.path.realpath(path))
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".part")
+    try:
+        with open(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes a rename in it outlast a power cut. Windows cannot open a folder, and needs no such step."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def usual_name(variable: Variable) -> str:
@@ -63,3 +92,9 @@ def _quoted(value: str) -> str:
         return value
     # The reader expands ${NAME} even in quotes; ${:-$} is its only way to spell a plain dollar sign.
     return "'" + re.sub(r"[\\']", r"\\\g<0>", value).replace("${", "${:-$}{") + "'"
+
+
+def shipped_file(name: str) -> Path:
+    """Such a file lies inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / name if (package / name).exists() else package.parent / name

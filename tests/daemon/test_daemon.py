@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from cc_langfuse.daemon.polling import Poll
+from cc_langfuse.daemon.changes import Poll
 from cc_langfuse.ingest.reader import Reader
 from cc_langfuse.model import Scope
 from cc_langfuse.store.database import Store

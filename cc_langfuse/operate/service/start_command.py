@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.operate.settings_file import VARIABLE_OF, usual_name
+from cc_langfuse.operate.files import VARIABLE_OF, usual_name
 from cc_langfuse.settings import Origin, Settings, load_settings
 
 # Keys must never be stored apart from the address that they are for.
@@ -19,7 +19,7 @@ PROXIES = tuple(case(f"{name}_proxy") for name in ("http", "https", "all", "no")
 CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
-class Launch(Struct, frozen=True):
+class StartCommand(Struct, frozen=True):
     command: list[str]
     # Goes into the unit, so it holds no secret.
     environment: dict[str, str]
@@ -29,7 +29,7 @@ class Launch(Struct, frozen=True):
     left_out: list[str]
 
 
-def plan_launch(settings: Settings) -> Launch:
+def plan_start(settings: Settings) -> StartCommand:
     file = settings.settings_file
     environment, private = {}, {}
     for field, origin in settings.origins.items():
@@ -51,7 +51,7 @@ def plan_launch(settings: Settings) -> Launch:
     command = [sys.executable, "-P", "-m", "cc_langfuse"]
     if private or file.exists():
         command += ["--env-file", str(file)]
-    return Launch(command, environment, private, [name for name in proxies if name not in environment])
+    return StartCommand(command, environment, private, [name for name in proxies if name not in environment])
 
 
 def _paths(settings: Settings, field: str) -> list[Path]:
