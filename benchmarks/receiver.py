@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import threading
 import time
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
-
-from isal import isal_zlib
 
 _ANSWERS = {
     "/api/public/projects": b'{"data": [{"id": "benchmark", "name": "benchmark"}]}',
@@ -66,4 +65,4 @@ class Receiver:
 
 
 def _plain(body: bytes) -> bytes:
-    return isal_zlib.decompress(body, wbits=31) if body.startswith(b"\x1f\x8b") else body
+    return zlib.decompress(body, wbits=31) if body.startswith(b"\x1f\x8b") else body

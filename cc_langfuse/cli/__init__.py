@@ -1,1 +1,1 @@
-"""The command line. Each command imports what it needs when it runs, so that all start quickly."""
+"""The command line. A group of commands is imported only when one of them runs, so that all start quickly."""

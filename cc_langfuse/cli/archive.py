@@ -6,34 +6,35 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Literal
+from typing import IO
 
-import typer
+import click
 
-from cc_langfuse.cli.common import AsJson, EnvFile, StateDir, current_store, open_store, print_json, settings_for
+from cc_langfuse.cli import options
+from cc_langfuse.cli.common import current_store, open_store, print_json, settings_for
 from cc_langfuse.errors import UserError
+from cc_langfuse.figures import plural, printable
+from cc_langfuse.operate import archive, exporting
+from cc_langfuse.operate.archive import archive_file, pruning
+from cc_langfuse.operate.files import replacing
+from cc_langfuse.operate.status import size
+from cc_langfuse.reports.selection import select
+from cc_langfuse.settings import Settings
 
-if TYPE_CHECKING:
-    from cc_langfuse.settings import Settings
-
-commands = typer.Typer()
+commands = click.Group()
 
 
 @commands.command()
-def merge(
-    context: typer.Context,
-    sources: Annotated[
-        list[Path], typer.Argument(metavar="OTHER.db...", help="A store, an archive, or a folder of archives.")
-    ],
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    env_file: EnvFile = None,
-) -> None:
-    """Add the sessions of another machine's store, or bring back pruned text. The source is not changed."""
-    from cc_langfuse.figures import plural
-    from cc_langfuse.operate import archive
+@click.argument("sources", metavar="OTHER.db...", type=options.PATH, nargs=-1, required=True)
+@options.as_json
+@options.locations
+def merge(sources: tuple[Path, ...], as_json: bool) -> None:
+    """Add the sessions of another machine's store, or bring back pruned text.
 
-    settings = settings_for(context)
+    A source is a store, an archive, or a folder of archives. It is not changed.
+    """
+
+    settings = settings_for()
     with open_store(settings) as store:
         merged = archive.merge(store, [source.expanduser() for source in sources], settings)
     if as_json:
@@ -51,28 +52,19 @@ def merge(
 
 
 @commands.command()
-def export(
-    context: typer.Context,
-    session: Annotated[str, typer.Argument(metavar="[SESSION]", help="An id or its start. Default: all.")] = "",
-    format: Annotated[
-        Literal["jsonl", "csv", "html", "graph"] | None,
-        typer.Option(help="html and graph are of one session. Default: by the suffix of --output, else jsonl."),
-    ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
-    ] = None,
-    since: Annotated[str, typer.Option(metavar="WHEN", help="From this date, or an age such as 7d.")] = "",
-    until: Annotated[str, typer.Option(metavar="WHEN", help="Up to and including this date.")] = "",
-    project: Annotated[str, typer.Option(metavar="NAME", help="Only this project.")] = "",
-    timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="The zone of --since and --until.")] = None,
-    state_dir: StateDir = None,
-    env_file: EnvFile = None,
-) -> None:
-    """Write observations as JSONL or CSV, or one session as a page or a graph."""
-    from cc_langfuse.operate import exporting
-    from cc_langfuse.reports.selection import select
+@click.argument("session", default="")
+@click.option(
+    "--format",
+    type=click.Choice(["jsonl", "csv", "html", "graph"]),
+    help="html and graph are of one session. Default: by the suffix of --output, else jsonl.",
+)
+@click.option("--output", "-o", type=options.PATH, metavar="FILE", help="Default: standard output.")
+@options.selection
+@options.locations
+def export(session: str, format: str | None, output: Path | None, since: str, until: str, project: str) -> None:
+    """Write observations as JSONL or CSV, or one session as a page or a graph. SESSION is an id or its start."""
 
-    settings = settings_for(context, CC_LANGFUSE_TIMEZONE=timezone)
+    settings = settings_for()
     selection = select(since, until, project, settings.timezone)
     with current_store(settings) as store:
         selection = selection.as_stored(store)
@@ -83,7 +75,6 @@ def export(
 
 @contextmanager
 def _destination(output: Path | None, settings: Settings) -> Iterator[IO[bytes]]:
-    from cc_langfuse.operate.files import replacing
 
     if output is None or str(output) == "-":
         yield sys.stdout.buffer
@@ -103,21 +94,15 @@ def _destination(output: Path | None, settings: Settings) -> Iterator[IO[bytes]]
 
 
 @commands.command()
-def prune(
-    context: typer.Context,
-    older_than: Annotated[
-        str, typer.Option(metavar="AGE|DATE", help="Sessions that ended before then: 90d, 12w, or a date.")
-    ],
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    env_file: EnvFile = None,
-) -> None:
+@click.option(
+    "--older-than", metavar="AGE|DATE", required=True, help="Sessions that ended before then: 90d, 12w, or a date."
+)
+@options.as_json
+@options.locations
+def prune(older_than: str, as_json: bool) -> None:
     """Move the text of old sessions to a compressed archive. Totals and anything undelivered stay."""
-    from cc_langfuse.figures import plural
-    from cc_langfuse.operate.archive import archive_file, pruning
-    from cc_langfuse.operate.status import size
 
-    settings = settings_for(context)
+    settings = settings_for()
     before_ms, folder = pruning.cutoff(older_than, settings), archive_file.archive_folder(settings)
     with current_store(settings) as store:
         pruned = pruning.prune_and_shrink(store, settings, before_ms)
@@ -134,18 +119,16 @@ def prune(
 
 
 @commands.command()
-def forget(
-    context: typer.Context,
-    session: Annotated[str, typer.Argument(metavar="SESSION", help="An id, or at least 8 characters of its start.")],
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    env_file: EnvFile = None,
-) -> None:
-    """Delete a session from the store and the archive for good. It is never imported again."""
-    from cc_langfuse.figures import printable
-    from cc_langfuse.operate import archive
+@click.argument("session")
+@options.as_json
+@options.locations
+def forget(session: str, as_json: bool) -> None:
+    """Delete a session from the store and the archive for good. It is never imported again.
 
-    settings = settings_for(context)
+    SESSION is an id, or at least 8 characters of its start.
+    """
+
+    settings = settings_for()
     with current_store(settings) as store:
         forgotten = archive.forget(store, settings, session)
     if as_json:

@@ -5,41 +5,39 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from tempfile import TemporaryDirectory
 
-import typer
+import click
+from msgspec.structs import asdict, replace
 
-from cc_langfuse.cli.common import AsJson, EnvFile, StateDir, open_store, print_json, settings_for
-from cc_langfuse.cli.lines import print_lines
+from cc_langfuse.cli import options
+from cc_langfuse.cli.common import open_store, print_json, print_lines, settings_for
+from cc_langfuse.daemon.catch_up import catch_up
+from cc_langfuse.delivery import otlp
+from cc_langfuse.delivery.preview import traces_to_send, tree_lines
+from cc_langfuse.delivery.sender import Drained
+from cc_langfuse.delivery.verify import Audit, Discrepancy, Verifier
 from cc_langfuse.errors import UserError
-
-if TYPE_CHECKING:
-    from cc_langfuse.delivery.sender import Drained
-    from cc_langfuse.delivery.verify import Audit, Discrepancy
+from cc_langfuse.model import Scope
+from cc_langfuse.settings.parsers import moment
+from cc_langfuse.store.sessions import sessions_changed
 
 MOST_LISTED = 30
 
-commands = typer.Typer()
+commands = click.Group()
 
 
 @commands.command()
-def verify(
-    context: typer.Context,
-    since: Annotated[
-        str, typer.Option(metavar="WHEN", help="Only turns that began after this date, or within an age such as 7d.")
-    ] = "all",
-    repair: Annotated[bool, typer.Option("--repair", help="Send what is missing or set aside.")] = False,
-    as_json: AsJson = False,
-    state_dir: StateDir = None,
-    env_file: EnvFile = None,
-) -> None:
+@click.option(
+    "--since", metavar="WHEN", default="all", help="Only turns that began after this date, or within an age such as 7d."
+)
+@click.option("--repair", is_flag=True, help="Send what is missing or set aside.")
+@options.as_json
+@options.locations
+def verify(since: str, repair: bool, as_json: bool) -> None:
     """Compare the store with what Langfuse really holds."""
-    from msgspec.structs import asdict
 
-    from cc_langfuse.delivery.verify import Verifier
-    from cc_langfuse.settings.parsers import moment
-
-    settings = settings_for(context)
+    settings = settings_for()
     try:
         since_ms = moment(since)
     except ValueError as error:
@@ -58,7 +56,7 @@ def verify(
         print_json({"ok": ok, **(asdict(audit) if audit else {}), "repair": repaired})
     elif repaired:
         print_lines(_repair_lines(repaired, left))
-    raise typer.Exit(0 if ok else 1)
+    raise click.exceptions.Exit(0 if ok else 1)
 
 
 def _show_progress(done: int, total: int) -> None:
@@ -106,29 +104,18 @@ def _waiting_line(count: int) -> str:
 
 
 @commands.command()
-def preview(
-    context: typer.Context,
-    transcript: Annotated[Path, typer.Argument(metavar="TRANSCRIPT", help="A session's .jsonl file.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the exact OTLP payload.")] = False,
-    env_file: EnvFile = None,
-) -> None:
+@click.argument("transcript", type=options.PATH)
+@click.option("--json", "as_json", is_flag=True, help="Print the exact OTLP payload.")
+@options.env_file
+def preview(transcript: Path, as_json: bool) -> None:
     """Print a transcript's traces as they would be sent. Nothing is sent or kept."""
-    from tempfile import TemporaryDirectory
-
-    from msgspec.structs import replace
-
-    from cc_langfuse.daemon.catch_up import catch_up
-    from cc_langfuse.delivery import otlp
-    from cc_langfuse.delivery.preview import traces_to_send, tree_lines
-    from cc_langfuse.model import Scope
-    from cc_langfuse.store.sessions import sessions_changed
 
     transcript = transcript.expanduser()
     if not transcript.is_file():
         raise UserError(f"{transcript} is not a file. Name a transcript, such as ~/.claude/projects/*/SESSION.jsonl.")
     scope, count = Scope(transcripts=(str(transcript.resolve()),)), 0
     with TemporaryDirectory(prefix="cc-langfuse-") as folder:
-        settings = replace(settings_for(context), state_dir=Path(folder))
+        settings = replace(settings_for(), state_dir=Path(folder))
         with open_store(settings) as store:
             catch_up(store, settings, scope)
             if not sessions_changed(store):

@@ -1,69 +1,141 @@
-"""`cc-langfuse` without a command: the watcher."""
+"""`cc-langfuse` without a command: checks what the watcher was asked to do, runs it, and says what came of it."""
 
 from __future__ import annotations
 
 import os
-from typing import Annotated
+import sys
+from contextlib import suppress
 
-import typer
+from msgspec import Struct
 
-from cc_langfuse import __version__
-from cc_langfuse.cli.common import EnvFile, StateDir, settings_for
+from cc_langfuse.cli.common import ProgressBar, settings_for
+from cc_langfuse.daemon.once import Outcome, run_once
+from cc_langfuse.daemon.watcher import run_watcher
+from cc_langfuse.delivery.endpoint import require_endpoint
+from cc_langfuse.errors import UserError
+from cc_langfuse.figures import plural
+from cc_langfuse.ingest.reader import Reader
+from cc_langfuse.model import STANDARD_INPUT, Scope
+from cc_langfuse.settings import Settings, parsers
+from cc_langfuse.turns.closing import Mode
+
+HOW_TO_CONNECT = (
+    "Nothing is sent. To connect Langfuse, run `cc-langfuse init`, "
+    "or set LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY and TRACE_TO_LANGFUSE=true."
+)
+IDS_STAY = (
+    "No new turn was recorded, so the trace seed or traceparent had no effect: a turn keeps the trace id "
+    "that it was first stored with. A new --state-dir starts afresh."
+)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"cc-langfuse {__version__}")
-        raise typer.Exit
+class Request(Struct):
+    transcripts: tuple[str, ...]
+    named_folders: bool
+    no_watch: bool
+    once: bool
+    finalize: bool
+
+    @property
+    def piped(self) -> bool:
+        return "-" in self.transcripts
 
 
-def watch(
-    context: typer.Context,
-    transcript: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATH", help="Follow this transcript and send it whole; - is standard input. Repeatable."),
-    ] = None,
-    watch_dir: Annotated[
-        list[str] | None, typer.Option(metavar="DIR", help="Folder to watch. Repeatable. Default: ~/.claude/projects.")
-    ] = None,
-    no_watch: Annotated[bool, typer.Option("--no-watch", help="Only the named transcripts, no folders.")] = False,
-    once: Annotated[bool, typer.Option("--once", help="Read and send what is there, then exit.")] = False,
-    finalize: Annotated[bool, typer.Option("--finalize", help="With --once: also close unfinished turns.")] = False,
-    since: Annotated[
-        str | None, typer.Option(metavar="DATE|all", help="Send the sessions that changed since then.")
-    ] = None,
-    timeout: Annotated[str | None, typer.Option(metavar="SEC", help="How long --once retries. Default: 240.")] = None,
-    poll_interval: Annotated[str | None, typer.Option(metavar="SEC", help="Time between polls. Default: 1.")] = None,
-    idle_timeout: Annotated[
-        str | None,
-        typer.Option(metavar="SEC", help="How long a quiet file stays in the fast poll; 0: always. Default: 300."),
-    ] = None,
-    task_id: Annotated[str | None, typer.Option(metavar="ID", help="Label new turns with this task id.")] = None,
-    port: Annotated[str | None, typer.Option(metavar="N", help="Port of the page; 0: any. Default: 4567.")] = None,
-    no_web: Annotated[bool, typer.Option("--no-web", help="Do not serve the page.")] = False,
-    state_dir: StateDir = None,
-    env_file: EnvFile = None,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Follow Claude Code's transcripts, record them locally, and stream them to Langfuse.
+def start(request: Request) -> None:
+    try:
+        settings = settings_for()
+        scope = _scope(settings, request)
+        if request.once or request.piped:
+            _once(settings, scope, request)
+        else:
+            _daemon(settings, scope)
+    except UserError:
+        if request.piped and not sys.stdin.isatty():
+            # Closing the pipe would kill the Claude Code run that writes to it.
+            with suppress(OSError):
+                while os.read(0, 1 << 20):
+                    pass
+        raise
 
-    Without a command this is the watcher. It sends nothing until TRACE_TO_LANGFUSE=true; `init` sets that up.
-    """
-    flags = {
-        "WATCH_DIRS": os.pathsep.join(watch_dir or ()),
-        "CC_LANGFUSE_SINCE": since,
-        "CC_LANGFUSE_TIMEOUT_S": timeout,
-        "CC_LANGFUSE_WATCH_POLL_S": poll_interval,
-        "CC_LANGFUSE_WATCH_IDLE_S": idle_timeout,
-        "CC_LANGFUSE_TASK_ID": task_id,
-        "CC_LANGFUSE_PORT": port,
-        "CC_LANGFUSE_WEB": "false" if no_web else None,
-        "CC_LANGFUSE_STATE_DIR": state_dir and str(state_dir),
-    }
-    context.obj = {name: value for name, value in flags.items() if value}
-    if context.invoked_subcommand is None:
-        from cc_langfuse.cli.watching import Request, start
 
-        start(settings_for(context), Request(transcript or [], bool(watch_dir), no_watch, once, finalize))
+def _scope(settings: Settings, request: Request) -> Scope:
+    if (settings.trace_seed or settings.traceparent) and len(request.transcripts) != 1:
+        name = "CC_LANGFUSE_TRACEPARENT" if settings.traceparent else "CC_LANGFUSE_TRACE_SEED"
+        raise UserError(f"{name} is for one session, so it needs exactly one --transcript. Name one, or unset it.")
+    if request.piped:
+        if len(request.transcripts) > 1 or request.named_folders:
+            raise UserError("`--transcript -` reads standard input alone. Leave out the other transcripts and folders.")
+        return Scope(transcripts=(STANDARD_INPUT + os.urandom(8).hex(),))
+    if request.finalize and not request.once:
+        raise UserError("--finalize closes turns at the end of a single run. Add --once.")
+    if request.no_watch and not (request.transcripts or request.once):
+        raise UserError("--no-watch leaves nothing to follow. Name a --transcript, or add --once.")
+    transcripts = tuple(dict.fromkeys(str(parsers.path(name)) for name in request.transcripts))
+    folders = () if request.no_watch and transcripts else settings.watch_dirs
+    for path in transcripts:
+        if os.path.isdir(path):
+            raise UserError(f"{path} is a folder, not a transcript. Name a file, or use --watch-dir.")
+        if not os.path.isfile(path) and (request.once or os.path.exists(path)):
+            raise UserError(f"The transcript {path} does not exist, or is not a file. Check the path.")
+    for folder in folders:
+        if folder.is_file():
+            raise UserError(f"{folder} is a file, not a folder to watch. Name a folder, or use --transcript.")
+        if request.once and request.named_folders and not folder.exists():
+            raise UserError(f"The folder {folder} does not exist. Check --watch-dir.")
+    return Scope(folders, transcripts, whole_folders=request.once and request.named_folders)
+
+
+def _once(settings: Settings, scope: Scope, request: Request) -> None:
+
+    with ProgressBar() as bar:
+        mode: Mode = "finalize" if request.finalize else "once"
+        outcome = run_once(settings, scope, mode, piped=request.piped, on_progress=bar.show)
+    read, sent = outcome.read, outcome.sent
+    print(_summary(outcome, scope))
+    for note in sent.notes if sent else [HOW_TO_CONNECT]:
+        print(note, file=sys.stderr)
+    if (settings.trace_seed or settings.traceparent) and not read.turns:
+        print(IDS_STAY, file=sys.stderr)
+    problems = [*read.problems[:3], sent.problem if sent else "", "Stopped before the end." * outcome.stopped]
+    if problem := " ".join(filter(None, problems)):
+        raise UserError(problem)
+
+
+def _summary(outcome: Outcome, scope: Scope) -> str:
+    read, sent = outcome.read, outcome.sent
+    parts = [f"{_found(read.sessions, scope)}: {plural(read.turns, 'new turn')} recorded"]
+    if sent:
+        parts.append(f"{plural(sent.delivered, 'span')} sent")
+        parts += [f"{sent.waiting:,} waiting"] * bool(sent.waiting)
+    if read.open_turns:
+        parts.append(f"{plural(read.open_turns, 'turn')} still open (--finalize closes them)")
+    parts += [f"{plural(read.damaged_lines, 'damaged line')}"] * bool(read.damaged_lines)
+    parts += [f"{plural(read.unknown_rows, 'unknown row')} skipped"] * bool(read.unknown_rows)
+    return ", ".join(parts) + "."
+
+
+def _daemon(settings: Settings, scope: Scope) -> None:
+
+    def show_progress(reader: Reader) -> None:
+        bar.show(reader.tally.bytes_read, reader.bytes_found)
+        if reader.has_backlog:
+            return
+        bar.close()
+        waits = "Watching for more" if reader.sessions else "Waiting for Claude Code to write one"
+        print(f"{_found(len(reader.sessions), scope)}. {waits}; Ctrl-C stops.")
+        print(f"Sending to {require_endpoint(settings).host}." if settings.trace else HOW_TO_CONNECT, flush=True)
+
+    with ProgressBar() as bar:
+        run_watcher(settings, scope, on_page=_print_link, on_progress=show_progress)
+
+
+def _print_link(link: str) -> None:
+    """The link holds the page's token, and other users may be able to read systemd's journal."""
+    output = os.fstat(sys.stdout.fileno())
+    to_journal = os.environ.get("JOURNAL_STREAM") == f"{output.st_dev}:{output.st_ino}"
+    print(f"Page: {'run `cc-langfuse open`' if to_journal else link}", flush=True)
+
+
+def _found(sessions: int, scope: Scope) -> str:
+    places = ["standard input" if path.startswith(STANDARD_INPUT) else path for path in scope.transcripts]
+    return f"Found {plural(sessions, 'session')} in {', '.join([*places, *map(str, scope.folders)])}"

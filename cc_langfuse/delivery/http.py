@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import logging
 import os
 import ssl
@@ -10,7 +11,6 @@ from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import urlsplit
 
 import httpx2
-from isal import igzip
 
 from cc_langfuse import __version__
 from cc_langfuse.delivery import otlp
@@ -102,7 +102,7 @@ class Transport:
         self._client.close()
 
     def export(self, spans: list[bytes]) -> None:
-        body = igzip.compress(otlp.request(spans), 1)
+        body = gzip.compress(otlp.request(spans), 1)
         answer = self._request("POST", self._traces_url, body, _EXPORT_HEADERS)
         # Langfuse answers with JSON, or with protobuf's empty message. A login page answers 200 too.
         said = answer.content.lstrip()

@@ -24,9 +24,10 @@ from starlette.types import ASGIApp
 from cc_langfuse.delivery.status import delivery_status, turn_deliveries
 from cc_langfuse.errors import UserError
 from cc_langfuse.page import dashboard
-from cc_langfuse.page.access import Gate, Guard
+from cc_langfuse.page.access import Gate
 from cc_langfuse.page.describe import detail_of
 from cc_langfuse.page.files import project_graph
+from cc_langfuse.page.guard import Guard
 from cc_langfuse.page.standalone import STATIC, html_parts
 from cc_langfuse.page.streams import SessionListSource, SessionSource, event_stream, resume_position, with_store
 from cc_langfuse.reports.selection import Selection

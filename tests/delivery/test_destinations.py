@@ -83,7 +83,7 @@ def test_the_window_is_fixed_by_a_first_attempt_that_fails(rig, monkeypatch):
     settings = rig.settings(LANGFUSE_PUBLIC_KEY=langfuse.public_key)
     with Store(settings.store_path) as store:
         assert (
-            endpoint.destination_of(store, endpoint.require_route(settings), None).since_ms
+            endpoint.destination_of(store, endpoint.require_endpoint(settings), None).since_ms
             <= attempted_ms - endpoint.DAY_MS
         )
 

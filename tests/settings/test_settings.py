@@ -5,9 +5,8 @@ import re
 from pathlib import Path
 
 import pytest
-import typer
 
-from cc_langfuse.cli.app import app
+from cc_langfuse.cli.app import COMMANDS, app
 from cc_langfuse.settings import VARIABLES, Settings, load_settings
 from tests.support.sessions import Transcript
 
@@ -119,7 +118,7 @@ def test_a_settings_file_that_cannot_be_followed_is_refused(rig, data, said):
 def test_the_reference_has_every_variable_and_watcher_flag_and_no_others():
     reference = (ROOT / "docs" / "settings.md").read_text()
     variables = {name for variable in VARIABLES for name in variable.names}
-    flags = {flag for option in typer.main.get_command(app).params for flag in option.opts}
+    flags = {flag for option in app.params for flag in option.opts}
 
     assert set(re.findall(r"`([A-Z]+(?:_[A-Z]+)+)`", reference)) == variables
     assert not [flag for flag in flags if f"`{flag}" not in reference]
@@ -131,5 +130,5 @@ def test_the_docs_name_every_command_and_only_real_variables():
     manual = "\n".join(page.read_text() for page in pages)
     variables = {name for variable in VARIABLES for name in variable.names}
 
-    assert not [name for name in typer.main.get_command(app).commands if f"cc-langfuse {name}" not in manual]
+    assert not [name for name in COMMANDS if f"cc-langfuse {name}" not in manual]
     assert set(re.findall(r"CC_LANGFUSE_(?!TEST_)[A-Z_]*[A-Z]\b", manual)) <= variables

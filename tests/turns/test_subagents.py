@@ -213,7 +213,7 @@ def test_a_session_of_many_slices_frees_its_agents_early_and_gives_the_same(rig,
 
     def counting(settling):
         read_the_rest(settling)
-        held.append(len(settling._visit.files))
+        held.append(len(settling._update.files))
 
     monkeypatch.setattr("cc_langfuse.ingest.reader.BULK_SLICE_BYTES", 1)
     monkeypatch.setattr(Settling, "_read_the_rest", counting)

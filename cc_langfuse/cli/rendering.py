@@ -1,0 +1,253 @@
+"""Each report as plain text for a terminal or a pipe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cc_langfuse import figures
+from cc_langfuse.cli.tables import Column, cut, line_width, number, sentence, short_ids, table, when
+from cc_langfuse.model import RESPONSE
+from cc_langfuse.paths import short_path
+from cc_langfuse.reports.activity import Overview
+from cc_langfuse.reports.findings import KINDS, Finding
+from cc_langfuse.reports.selection import Selection
+from cc_langfuse.reports.sessions import Entry, LengthBand, SessionRow, Timeline
+from cc_langfuse.reports.usage import UsageReport
+from cc_langfuse.store.reports import CallStats, FileStats, Match, Totals, add_up
+from cc_langfuse.tools import FILE_TOOLS
+
+_PLACES = {"prompt": "prompt", "agent": "subagent", "generation": "answer", "event": "answer"}
+_TEXT_CHARS = 200
+
+
+def session_lines(sessions: list[SessionRow], selection: Selection) -> Iterator[str]:
+    columns = [
+        Column("Session"),
+        Column("Last active"),
+        Column("Project", most=16 if line_width() < 140 else 40, spare=7 if selection.project else 0),
+        Column("State", spare=5),
+        number("Length", spare=4),
+        number("Tools", spare=6),
+        number("Tokens", spare=3),
+        number("Cost"),
+        number("Flags", spare=2),
+        Column("Title", shrinks_to=18),
+    ]
+    ids = short_ids(session.id for session in sessions)
+    rows = [
+        (
+            *(ids[s.id], when(selection, s.end_ms), s.project, s.activity, figures.duration(s.end_ms - s.start_ms)),
+            *(f"{s.tool_calls:,}", figures.tokens(s.usage), figures.cost(s.usage)),
+            *(str(sum(s.findings.values()) or ""), figures.one_line(s.title, 120)),
+        )
+        for s in sessions
+    ]
+    yield from table(columns, rows)
+    if gaps := figures.gaps(add_up(session.usage for session in sessions)):
+        yield from ("", *sentence(gaps))
+
+
+def match_lines(matches: list[Match], selection: Selection) -> Iterator[str]:
+    columns = [
+        Column("Session"),
+        Column("When"),
+        Column("Project", most=20, spare=1),
+        Column("In", most=10),
+        Column("Text", shrinks_to=30),
+    ]
+    ids = short_ids(match.session_id for match in matches)
+    rows = [
+        (ids[m.session_id], when(selection, m.at_ms), m.project, m.tool or _PLACES[m.kind], m.text) for m in matches
+    ]
+    return table(columns, rows)
+
+
+def finding_lines(findings: list[Finding], selection: Selection) -> Iterator[str]:
+    """Under a heading for each session, so that the sentence has the width of the terminal."""
+    by_session: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_session.setdefault(finding.session_id, []).append(finding)
+    ids = short_ids(by_session)
+    for session_id, found in by_session.items():
+        yield cut(figures.printable(f"{ids[session_id]}  {found[0].project}"), line_width())
+        yield from (*session_finding_lines(found, selection), "")
+    yield from sentence("`cc-langfuse show SESSION` marks the evidence in the timeline.")
+
+
+def session_finding_lines(findings: list[Finding], selection: Selection) -> Iterator[str]:
+    width = line_width()
+    for finding in findings:
+        cost = f"  [cost {figures.cost(finding.usage)}]" if finding.usage else ""
+        line = figures.printable(f"  {when(selection, finding.at_ms)}  {finding.summary}")
+        yield cut(line, width - len(cost)) + cost
+
+
+def usage_lines(report: UsageReport) -> Iterator[str]:
+    columns = [
+        Column("Week of" if report.by == "week" else report.by.title(), shrinks_to=30, most=60),
+        number("Calls", spare=2),
+        *map(number, ("Input", "Output", "Cache\nread", "Cache\nwrite", "All\ntokens")),
+        number("Hit\nrate", spare=1),
+        number("Cost"),
+    ]
+    keys = [row.key for row in report.rows]
+    if report.by == "session":
+        keys = list(map(short_ids(keys).__getitem__, keys))
+    elif report.by == "hour":
+        # The offset shows only where the clocks repeat an hour.
+        plain = len({key[:16] for key in keys}) == len(keys)
+        keys = [key[: 16 if plain else None].replace("T", " ") for key in keys]
+    rows = [_cells(key or "(none)", row.usage) for key, row in zip(keys, report.rows, strict=True)]
+    yield from table(columns, rows, _cells("Total", report.total))
+    if gaps := figures.gaps(report.total):
+        yield from ("", *sentence(gaps))
+
+
+def _cells(label: str, used: Totals) -> list[str]:
+    kinds = used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens
+    return [
+        label,
+        figures.count(used.calls),
+        *("?" if tokens is None else figures.count(tokens) for tokens in kinds),
+        figures.tokens(used),
+        figures.percent(used.cache_hit_rate),
+        figures.cost(used),
+    ]
+
+
+def overview_lines(overview: Overview) -> Iterator[str]:
+    for rows, lines in (
+        (overview.tools, call_lines(overview.tools, "Tool")),
+        (overview.commands, call_lines(overview.commands)),
+        (overview.failing_commands, call_lines(overview.failing_commands, "Failing command")),
+        (overview.files, file_lines(overview.files)),
+    ):
+        if rows:
+            yield from (*lines, "")
+    yield from _length_lines(overview.session_lengths)
+
+
+def call_lines(stats: list[CallStats], title: str = "Command") -> Iterator[str]:
+    columns = [
+        Column(title, shrinks_to=30),
+        *map(number, ("Calls", "Failed", "Rate")),
+        number("Stopped", spare=2),
+        number("Time"),
+        number("Mean", spare=1),
+    ]
+    rows = [
+        (
+            *(row.name, f"{row.calls:,}", f"{row.failures:,}", figures.percent(row.failure_rate), f"{row.stopped:,}"),
+            *(figures.duration(row.total_ms), figures.duration(row.total_ms / row.calls)),
+        )
+        for row in stats
+    ]
+    yield from table(columns, rows)
+
+
+def file_lines(files: list[FileStats]) -> Iterator[str]:
+    columns = [
+        *map(number, ("Edits", "Reads")),
+        number("Sessions", spare=1),
+        Column("Project", most=20),
+        Column("File", shrinks_to=30, is_path=True),
+    ]
+    rows = [(f"{f.edits:,}", f"{f.reads:,}", f"{f.sessions:,}", f.project, short_path(f.path, f.cwd)) for f in files]
+    yield from table(columns, rows)
+
+
+def _length_lines(bands: list[LengthBand]) -> Iterator[str]:
+    columns = [Column("Session length", shrinks_to=30), *map(number, ("Sessions", "Tokens", "Share"))]
+    rows = [
+        (
+            band.label,
+            f"{band.sessions:,}",
+            figures.count(band.tokens) + (figures.PARTIAL if band.tokens and band.unknown_usage_calls else ""),
+            figures.percent(band.token_share),
+        )
+        for band in bands
+    ]
+    yield from table(columns, rows)
+
+
+def timeline_lines(timeline: Timeline, selection: Selection) -> Iterator[str]:
+    s = timeline.session
+    counts = figures.plural(s.prompts, "prompt"), figures.plural(s.tool_calls, "tool call"), _spent(s.usage)
+    for line in (
+        figures.one_line(s.title, _TEXT_CHARS) or "(no title)",
+        " · ".join(filter(None, (s.id, s.project, s.branch, s.host))),
+        f"{when(selection, s.start_ms)} to {when(selection, s.end_ms)} · {s.activity}",
+        " · ".join(counts),
+    ):
+        yield cut(figures.printable(line), line_width())
+    yield from sentence(figures.gaps(s.usage))
+    if timeline.earlier_turns:
+        yield from ("", f"{figures.plural(timeline.earlier_turns, 'earlier turn')}; --limit 0 shows all.")
+    if not timeline.turns:
+        yield from ("", "No turn began in that time." if selection.is_timed else "The session has no turns.")
+    tree = _Tree(timeline, selection)
+    for turn in timeline.turns:
+        yield ""
+        yield from tree.lines(turn)
+    if timeline.findings:
+        yield from ("", "Findings", *session_finding_lines(timeline.findings[::-1], selection))
+
+
+class _Tree:
+    def __init__(self, timeline: Timeline, selection: Selection) -> None:
+        self._cwd, self._selection, self._width = timeline.cwd, selection, line_width()
+        self._marks = {id: KINDS[f.kind].lower() for f in timeline.findings if f.turn_id for id in f.evidence}
+
+    def lines(self, entry: Entry, lead: str = "", indent: str = "") -> Iterator[str]:
+        start = self._selection.local(entry.start_ms).isoformat(" ", "seconds")[11 if lead else 0 : 19]
+        notes = f"  [{notes}]" if (notes := ", ".join(self._notes(entry))) else ""
+        text = figures.printable(f"{lead}{start} {self._text(entry)}".rstrip())
+        yield cut(text, self._width - len(notes)) + notes
+        children = [child for child in entry.children if not _only_calls_tools(child)]
+        for child in children:
+            branch, below = ("└ ", "  ") if child is children[-1] else ("├ ", "│ ")
+            yield from self.lines(child, indent + branch, indent + below)
+
+    def _text(self, entry: Entry) -> str:
+        if entry.kind == "turn":
+            return ": ".join(
+                filter(None, (entry.name.removeprefix("Claude Code - "), figures.one_line(entry.status, 80)))
+            )
+        text = short_path(entry.text, self._cwd) if entry.tool in FILE_TOOLS and entry.text else entry.text
+        label = entry.tool or ("You" if entry.kind == "prompt" else entry.name)
+        label = "Claude" if label.startswith(RESPONSE) else label
+        text = figures.one_line(text or entry.status, _TEXT_CHARS)
+        return f"{label}: {text}" if text else label
+
+    def _notes(self, entry: Entry) -> Iterator[str]:
+        if entry.id in self._marks:
+            yield f"! {self._marks[entry.id]}"
+        if entry.open:
+            yield "open"
+        elif entry.level == "ERROR":
+            yield "failed"
+        elif entry.level == "WARNING" and entry.kind != "event":
+            yield "stopped"
+        if entry.kind in ("turn", "agent", "tool"):
+            yield figures.duration(entry.end_ms - entry.start_ms)
+        if entry.kind in ("turn", "agent", "generation") and (used := add_up(_calls(entry))).calls:
+            yield _spent(used)
+
+
+def _only_calls_tools(entry: Entry) -> bool:
+    """Such a response says nothing that its tool calls and its turn's total do not."""
+    return entry.name.startswith(RESPONSE) and not entry.text and entry.level == "DEFAULT"
+
+
+def _calls(entry: Entry) -> Iterator[Totals]:
+    if entry.usage:
+        yield entry.usage
+    for child in entry.children:
+        yield from _calls(child)
+
+
+def _spent(used: Totals) -> str:
+    if used.total_tokens is None:
+        return "usage unknown"
+    cost = figures.cost(used)
+    return f"{figures.tokens(used)} tokens, {'cost unknown' if cost == figures.UNKNOWN else cost}"

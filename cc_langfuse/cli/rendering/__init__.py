@@ -1,1 +1,0 @@
-"""The results of `insights` as plain text for a terminal or a pipe."""
