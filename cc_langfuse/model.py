@@ -12,25 +12,49 @@ from msgspec import Struct
 Kind = Literal["turn", "agent", "prompt", "generation", "tool", "event"]
 Level = Literal["DEFAULT", "WARNING", "ERROR"]
 Activity = Literal["working", "waiting", "idle", "broken", "ended"]
+# What a generation or an event is. Names are for people, and nothing goes by them.
+Subtype = Literal[
+    "", "response", "other_model", "compaction", "unlogged", "api_error", "compacted", "notification", "continued"
+]
+# How a tool call ended; empty while it runs. `outcomes.py` decides it.
+Outcome = Literal["", "succeeded", "failed", "printed_error", "denied", "cancelled", "interrupted", "unfinished"]
+FAILURES: tuple[Outcome, ...] = ("failed", "printed_error")
+# The call did not run to its end, through no fault of its own.
+STOPS: tuple[Outcome, ...] = ("denied", "cancelled", "interrupted", "unfinished")
 
+NAMES: dict[Subtype, str] = {
+    "response": "Claude Response",
+    "other_model": "Claude Response (other model)",
+    "continued": "Claude Response (continued)",
+    "compaction": "Compaction",
+    "unlogged": "Unlogged Calls",
+    "api_error": "API Error",
+    "compacted": "Context Compacted",
+    "notification": "Task Notification",
+}
 USER_PROMPT = "User Prompt"
-RESPONSE = "Claude Response"
-COMPACTION = "Compaction"
-UNLOGGED_CALLS = "Unlogged Calls"
-API_ERROR = "API Error"
-CONTEXT_COMPACTED = "Context Compacted"
-TASK_NOTIFICATION = "Task Notification"
-RESPONSE_CONTINUED = "Claude Response (continued)"
 
 MAX_STORED_CHARS = 1_000_000
+# A status, a turn's subject and a session's title are the start of a longer text.
+STATUS_CHARS, SUBJECT_CHARS, TITLE_CHARS = 300, 200, 80
+# So are a name, a finding's subject and a line that is quoted, where the text is longer.
+NAME_CHARS, FINDING_SUBJECT_CHARS, QUOTED_CHARS = 200, 500, 120
+DAY_MS = 86_400_000
 # A time later than all others.
 NEVER = 2**62
 # What the path of a run that was piped in starts with.
 STANDARD_INPUT = "-:"
+# Raise it when transcripts are read differently, so that stored sessions are read again.
+READER_VERSION = 2
 
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def valid_text(text: str) -> str:
+    """A file's name can be any bytes. Those that are not UTF-8 are shown as escapes."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def stable_id(key: str, digits: int = 16) -> str:
@@ -106,6 +130,11 @@ class Observation(Struct, omit_defaults=True, gc=False):
     output: str = ""
     thinking: str = ""
     metadata: dict[str, Any] = {}
+    subtype: Subtype = ""
+    # The lengths of the three texts, which outlast pruning. Set by the store.
+    input_chars: int = 0
+    output_chars: int = 0
+    thinking_chars: int = 0
 
     model: str = ""
     fast: bool = False
@@ -115,14 +144,36 @@ class Observation(Struct, omit_defaults=True, gc=False):
     cost: Cost | None = None
     calls: list[str] = []
     results: list[str] = []
+    branch: str = ""
+    effort: str = ""
+    # What Claude Code says the call was made for.
+    skill: str = ""
+    mcp_server: str = ""
 
     tool: str = ""
     # The generation that made this tool call. Calls that share one were asked for together.
     generation_id: str = ""
+    outcome: Outcome = ""
+    # The same for shell calls that ran one command, whatever their preamble and however they trim the output.
+    command_id: str = ""
+    # What an edit changed, as the hunks of a unified diff. Empty where the transcript does not say.
+    patch: str = ""
+    # The commit that the call made.
+    commit_sha: str = ""
+
+
+def new_observation(id: str, turn_id: str, subtype: Subtype, start_ms: int, end_ms: int) -> Observation:
+    """A final generation or event, under its usual name."""
+    kind: Kind = "generation" if subtype in ("response", "other_model", "compaction", "unlogged") else "event"
+    return Observation(id, turn_id, kind, NAMES[subtype], start_ms, end_ms, final=True, subtype=subtype)
+
+
+def title_from(prompt: str) -> str:
+    return " ".join(prompt[: TITLE_CHARS * 4].split())[:TITLE_CHARS]
 
 
 class Labels(Struct, frozen=True, omit_defaults=True):
-    """What every span of a trace carries, fixed when its turn is first stored."""
+    """What every span of a trace carries, fixed by the run that first sends part of it."""
 
     user_id: str = ""
     environment: str = ""
@@ -131,6 +182,7 @@ class Labels(Struct, frozen=True, omit_defaults=True):
     # The user's own; `claude-code` and the project's tag are added when sending.
     tags: tuple[str, ...] = ()
     metadata: dict[str, str] = {}
+    project: str = ""
 
 
 class Turn(Struct, omit_defaults=True, gc=False):
@@ -154,6 +206,10 @@ class Turn(Struct, omit_defaults=True, gc=False):
     closed: bool = False
     branch: str = ""
     cli_version: str = ""
+    agent_type: str = ""
+    permission_mode: str = ""
+    # Whether part of the trace was sent. Until then its labels and its id can change.
+    labelled: bool = False
     labels: Labels = Labels()
 
 
@@ -176,9 +232,29 @@ class Launch(Struct, omit_defaults=True, gc=False):
     background: bool = False
 
 
+class Folder(Struct, omit_defaults=True, gc=False):
+    """A folder that a session worked in, and the project that it belongs to. Paths have forward slashes."""
+
+    path: str
+    # The repository's main checkout. Outside a repository, the folder itself.
+    root: str
+    # The same folder in the main checkout, without symlinks.
+    main_path: str
+    # As `host/owner/name`.
+    remote: str = ""
+    # Whether the repository was seen on disk. Otherwise the two paths above are inferred, and can change.
+    found: bool = False
+    # Whether the rows named a branch there.
+    in_git: bool = False
+    # Set once a session has begun in it.
+    project: str = ""
+    # Its number in the store.
+    n: int = 0
+
+
 class Session(Struct, omit_defaults=True, gc=False):
     id: str
-    # The last part of `cwd`, masked.
+    # The name of the project that it began in, masked.
     project: str = ""
     # Where the session began. It is never sent.
     cwd: str = ""
@@ -193,10 +269,23 @@ class Session(Struct, omit_defaults=True, gc=False):
     # A tool that the hook saw start, and whose row may not be written yet.
     running_tool: str = ""
     running_since_ms: int = 0
-    # Whether the project's own settings turned tracing off when the session was last read.
+    # Whether any of it was read while a project of its own had opted out.
     opted_out: bool = False
     # The fingerprint of the masking that all its text went through; empty if that changed part way.
     masking: str = ""
+    # As `owner/repo#7`, separated by spaces.
+    pull_requests: str = ""
+    # The number of the `Folder` that it began in, and that folder's `root`.
+    folder: int = 0
+    root: str = ""
+    # The sessions whose rows it copied, separated by spaces.
+    copied_from: str = ""
+    # Whether `host` is only that of a report's shell, which the next watcher or `--once` replaces.
+    host_unconfirmed: bool = False
+    # Whether rows are still to be read. They could name a folder that is kept back, so nothing is sent meanwhile.
+    unread: bool = False
+    # How often its rows were replaced by reading it again.
+    edition: int = 0
     # Grows with every change to the session, its turns or its observations.
     revision: int = 0
 

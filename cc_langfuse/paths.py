@@ -6,7 +6,7 @@ import posixpath
 import re
 from functools import lru_cache
 
-from cc_langfuse.projects import project_root
+from cc_langfuse.projects import without_worktree
 
 # `C:\x`, and `/c/x` or `/mnt/c/x` as Git Bash and WSL write it.
 _DRIVE = re.compile(r"(?:([a-zA-Z]):|(?:/mnt|/cygdrive)?/([a-z]))(?=/|$)")
@@ -41,4 +41,4 @@ def short_path(path: str, cwd: str) -> str:
 
 @lru_cache(maxsize=256)
 def _root(cwd: str) -> str:
-    return absolute(project_root(cwd)).rstrip("/") + "/"
+    return absolute(without_worktree(cwd)).rstrip("/") + "/"

@@ -1,5 +1,5 @@
 import os
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -33,5 +33,5 @@ def rig(scratch_home):
 
 @pytest.fixture
 def session(rig):
-    """A transcript whose rows lie a second apart."""
-    return rig.transcript(start=datetime(2026, 12, 1, 9, tzinfo=UTC))
+    """A transcript whose rows lie a second apart, recent enough to be sent."""
+    return rig.transcript(start=datetime.now(UTC).replace(microsecond=0) - timedelta(hours=12))

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from statistics import quantiles
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cc_langfuse import figures
-from cc_langfuse.delivery.rules import Consent, rules_for
-from cc_langfuse.model import Scope, Session
 from cc_langfuse.paths import short_path
+from cc_langfuse.policy import Masking
 from cc_langfuse.reports.findings import KINDS, Finding, ongoing_loops
 from cc_langfuse.reports.selection import Selection
 from cc_langfuse.reports.usage import daily_totals
@@ -21,7 +21,7 @@ from cc_langfuse.store import alerts, reports
 from cc_langfuse.store.alerts import Alert
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.reports import Totals, latest_sessions
-from cc_langfuse.store.sessions import get_session
+from cc_langfuse.store.sessions import get_session, get_turn
 
 # A loop whose latest round is older than this is over, or was imported.
 LIVE_MS = 10 * 60_000
@@ -34,29 +34,32 @@ DUE_AT = time(20)
 LATEST_MS = 3 * 86_400_000
 
 
-def may_quote(sessions: Iterable[Session], settings: Settings) -> bool:
-    rules, consent = rules_for(settings, Scope()), Consent()
-    return not settings.metadata_only and all(rules.admits(one) and consent.given(one) for one in sessions)
-
-
-def loop_alerts(store: Store, settings: Settings, armed_ms: int, now_ms: int) -> Iterator[Alert]:
+def loop_alerts(store: Store, settings: Settings, masking: Masking, armed_ms: int, now_ms: int) -> Iterator[Alert]:
     since_ms = max(armed_ms, now_ms - LIVE_MS)
     for loop in ongoing_loops(store, since_ms):
         id = f"loop:{loop.id}"
         if alerts.was_raised(store, id) or not alerts.watched_since(store, since_ms, loop.session_id):
             continue
         session = get_session(store, loop.session_id)
-        if session and session.activity != "ended":
-            text = _describe(loop, session.host, may_quote([session], settings))
-            yield Alert(id, loop.kind, now_ms, "A session is stuck in a loop", text, session.id)
+        if session is None or session.activity == "ended":
+            continue
+        bare = _describe(
+            loop, f"{KINDS[loop.kind]}, {figures.plural(loop.count, 'round')} so far.", f"On {session.host}."
+        )
+        alert = Alert(id, loop.kind, now_ms, "A session is stuck in a loop", bare, session.id, bare)
+        turn = get_turn(store, loop.turn_id)
+        if settings.include_subagents or (turn and not turn.agent_id):
+            what = masking.finding_summary(loop.summary, loop.subject, session)
+            text = _describe(loop, what, f"Project {masking.name(loop.project, session)} on {session.host}.")
+            alert = replace(alert, text=text, quotes=session.id, masking=masking.fingerprint)
+        yield alert
 
 
-def _describe(loop: Finding, host: str, quote: bool) -> str:
-    lines = [loop.summary if quote else f"{KINDS[loop.kind]}, {figures.plural(loop.count, 'round')} so far."]
+def _describe(loop: Finding, what: str, where: str) -> str:
+    lines = [what]
     if loop.usage and loop.usage.calls:
         lines.append(f"Since it began: {figures.tokens(loop.usage)} tokens, cost {figures.cost(loop.usage)}.")
-    lines.append(f"Project {loop.project} on {host}." if quote else f"On {host}.")
-    return "\n".join([*lines, f"cc-langfuse show {loop.session_id}"])
+    return "\n".join([*lines, where, f"cc-langfuse show {loop.session_id}"])
 
 
 class Limits(Struct, frozen=True):
@@ -111,7 +114,9 @@ def _so_far(today: date, used: Totals) -> str:
     return f"{today} so far: {figures.tokens(used)} tokens in {calls}, cost {figures.cost(used)}."
 
 
-def weekly_alerts(store: Store, settings: Settings, calendar: Selection, armed_ms: int, now_ms: int) -> Iterator[Alert]:
+def weekly_alerts(
+    store: Store, settings: Settings, masking: Masking, calendar: Selection, armed_ms: int, now_ms: int
+) -> Iterator[Alert]:
     today = calendar.local(now_ms).date()
     sunday = today - timedelta(days=today.isoweekday() % 7)
     due_ms, id = datetime.combine(sunday, DUE_AT, calendar.zone).timestamp() * 1000, f"weekly_report:{sunday}"
@@ -120,11 +125,15 @@ def weekly_alerts(store: Store, settings: Settings, calendar: Selection, armed_m
     week = calendar.days(sunday - timedelta(days=6), sunday)
     if not (sessions := latest_sessions(store, week, 0)):
         return
-    lines = _for_a_chat(weekly_report(store, week), settings.host, may_quote(sessions, settings))
-    yield Alert(id, "weekly_report", now_ms, "Weekly report", "\n".join(filter(None, lines)))
+    report = weekly_report(store, week)
+    bare = "\n".join(filter(None, _for_a_chat(report, settings.host)))
+    # The counts cover subagents too.
+    text = "\n".join(filter(None, [bare, *_top_lists(report, masking)])) if settings.include_subagents else bare
+    quotes = " ".join(session.id for session in sessions)
+    yield Alert(id, "weekly_report", now_ms, "Weekly report", text, "", bare, quotes, masking.fingerprint)
 
 
-def _for_a_chat(report: WeeklyReport, host: str, quote: bool) -> Iterator[str]:
+def _for_a_chat(report: WeeklyReport, host: str) -> Iterator[str]:
     """Plain lines: a chat would not render the tables of `report`."""
     week, before = report.period, report.previous
     yield f"{week.first_day} to {week.last_day} on {host}, with the week before in brackets"
@@ -136,9 +145,13 @@ def _for_a_chat(report: WeeklyReport, host: str, quote: bool) -> Iterator[str]:
     yield figures.gaps(week.usage)
     yield commands_against_edits(report)
     yield _counted("Findings", [(KINDS[kind], count) for kind, count in report.findings_by_kind.items()])
-    if quote:
-        yield _counted("Top commands", [(command.name, command.calls) for command in report.top_commands])
-        yield _counted("Most edited", [(short_path(file.path, file.cwd), file.edits) for file in report.top_files])
+
+
+def _top_lists(report: WeeklyReport, masking: Masking) -> Iterator[str]:
+    yield _counted("Top commands", [(masking.mask(command.name), command.calls) for command in report.top_commands])
+    yield _counted(
+        "Most edited", [(short_path(masking.mask(file.path), file.cwd), file.edits) for file in report.top_files]
+    )
 
 
 def _counted(label: str, counts: list[tuple[str, int]]) -> str:

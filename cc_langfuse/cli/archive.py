@@ -11,7 +11,7 @@ from typing import IO
 import click
 
 from cc_langfuse.cli import options
-from cc_langfuse.cli.common import current_store, open_store, print_json, settings_for
+from cc_langfuse.cli.common import current_store, keeping_to_the_record, open_store, print_json, settings_for
 from cc_langfuse.errors import UserError
 from cc_langfuse.figures import plural, printable
 from cc_langfuse.operate import archive, exporting
@@ -36,7 +36,9 @@ def merge(sources: tuple[Path, ...], as_json: bool) -> None:
 
     settings = settings_for()
     with open_store(settings) as store:
-        merged = archive.merge(store, [source.expanduser() for source in sources], settings)
+        merged = archive.merge(
+            store, [source.expanduser() for source in sources], keeping_to_the_record(store, settings)
+        )
     if as_json:
         print_json(merged)
     else:
@@ -63,19 +65,19 @@ def merge(sources: tuple[Path, ...], as_json: bool) -> None:
 @options.locations
 def export(session: str, format: str | None, output: Path | None, since: str, until: str, project: str) -> None:
     """Write observations as JSONL or CSV, or one session as a page or a graph. SESSION is an id or its start."""
-
     settings = settings_for()
     selection = select(since, until, project, settings.timezone)
     with current_store(settings) as store:
         selection = selection.as_stored(store)
-        write = exporting.exporter(store, settings, format or exporting.format_for(output), session, selection)
+        write = exporting.exporter(
+            store, keeping_to_the_record(store, settings), format or exporting.format_for(output), session, selection
+        )
         with _destination(output and output.expanduser(), settings) as file:
             write(file)
 
 
 @contextmanager
 def _destination(output: Path | None, settings: Settings) -> Iterator[IO[bytes]]:
-
     if output is None or str(output) == "-":
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -101,7 +103,6 @@ def _destination(output: Path | None, settings: Settings) -> Iterator[IO[bytes]]
 @options.locations
 def prune(older_than: str, as_json: bool) -> None:
     """Move the text of old sessions to a compressed archive. Totals and anything undelivered stay."""
-
     settings = settings_for()
     before_ms, folder = pruning.cutoff(older_than, settings), archive_file.archive_folder(settings)
     with current_store(settings) as store:

@@ -11,17 +11,17 @@ import click
 import msgspec
 
 from cc_langfuse.cli.options import ENV_FILE, FLAGS
-from cc_langfuse.daemon.catch_up import catch_up
+from cc_langfuse.daemon.locks import running
+from cc_langfuse.daemon.opening import open_upgraded
 from cc_langfuse.errors import UserError
 from cc_langfuse.figures import printable
+from cc_langfuse.model import valid_text
+from cc_langfuse.recorded import as_recorded
 from cc_langfuse.settings import Settings, load_settings
 from cc_langfuse.store.database import Store, StoreError, explain, is_corrupt, note_corrupt
 
 if TYPE_CHECKING:
     from rich.progress import Progress
-
-# Less than this is read before a bar could be seen.
-SHOWN_FROM_BYTES = 5_000_000
 
 
 def settings_for(**flags: str) -> Settings:
@@ -35,9 +35,10 @@ def settings_for(**flags: str) -> Settings:
 @contextmanager
 def open_store(settings: Settings) -> Iterator[Store]:
     """The store as it is. A failure of SQLite inside the block becomes a message with its fix."""
-
     try:
-        with Store(settings.store_path) as store:
+        with migration_bar() as bar:
+            store = open_upgraded(settings, bar.show)
+        with store:
             yield store
     except StoreError as error:
         if is_corrupt(error):
@@ -48,16 +49,25 @@ def open_store(settings: Settings) -> Iterator[Store]:
 @contextmanager
 def current_store(settings: Settings) -> Iterator[Store]:
     """The store, with all that the watched folders hold and today's prices. Nothing is sent."""
+    # `status` must start faster than the reader loads.
+    from cc_langfuse.daemon.catch_up import catch_up
 
     with open_store(settings) as store:
-        catch_up(store, settings)
+        with reading_bar() as bar:
+            catch_up(store, settings, bar.show)
         yield store
 
 
-def print_json(value: object) -> None:
+def keeping_to_the_record(store: Store, settings: Settings) -> Settings:
+    """For a command that stores or hands out text, or prices calls."""
+    return as_recorded(store, settings, beside_a_run=running(settings) is not None)
 
+
+def print_json(value: object) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value, enc_hook=str)) + b"\n")
+    sys.stdout.buffer.write(
+        msgspec.json.format(msgspec.json.encode(value, enc_hook=lambda path: valid_text(str(path)))) + b"\n"
+    )
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -67,7 +77,9 @@ def print_lines(lines: Iterable[str]) -> None:
 class ProgressBar:
     """Draws only on a terminal, and leaves nothing behind."""
 
-    def __init__(self) -> None:
+    def __init__(self, title: str, shown_from: int) -> None:
+        """Less than `shown_from` is done before a bar could be seen."""
+        self._title, self._shown_from = title, shown_from
         self._progress: Progress | None = None
 
     def __enter__(self) -> Self:
@@ -78,9 +90,9 @@ class ProgressBar:
 
     def show(self, done: int, total: int) -> None:
         if self._progress is None:
-            if total < SHOWN_FROM_BYTES or not sys.stderr.isatty():
+            if total < self._shown_from or not sys.stderr.isatty():
                 return
-            self._progress = _start()
+            self._progress = _start(self._title)
         self._progress.update(self._progress.task_ids[0], completed=done, total=total)
 
     def close(self) -> None:
@@ -88,11 +100,19 @@ class ProgressBar:
             self._progress.stop()
 
 
-def _start() -> Progress:
-    from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+def reading_bar() -> ProgressBar:
+    return ProgressBar("Reading transcripts", shown_from=5_000_000)
 
-    columns = ("Reading transcripts", BarColumn(), DownloadColumn(), TimeRemainingColumn())
+
+def migration_bar() -> ProgressBar:
+    return ProgressBar("Upgrading the store", shown_from=0)
+
+
+def _start(title: str) -> Progress:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
+    columns = (title, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     progress = Progress(*columns, console=Console(stderr=True), transient=True)
     progress.add_task("")
     progress.start()

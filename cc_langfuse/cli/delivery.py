@@ -12,12 +12,13 @@ from msgspec.structs import asdict, replace
 
 from cc_langfuse.cli import options
 from cc_langfuse.cli.common import open_store, print_json, print_lines, settings_for
-from cc_langfuse.daemon.catch_up import catch_up
+from cc_langfuse.daemon.logs import start_logging
 from cc_langfuse.delivery import otlp
 from cc_langfuse.delivery.preview import traces_to_send, tree_lines
 from cc_langfuse.delivery.sender import Drained
 from cc_langfuse.delivery.verify import Audit, Discrepancy, Verifier
 from cc_langfuse.errors import UserError
+from cc_langfuse.ingest.reader import Reader
 from cc_langfuse.model import Scope
 from cc_langfuse.settings.parsers import moment
 from cc_langfuse.store.sessions import sessions_changed
@@ -36,7 +37,6 @@ commands = click.Group()
 @options.locations
 def verify(since: str, repair: bool, as_json: bool) -> None:
     """Compare the store with what Langfuse really holds."""
-
     settings = settings_for()
     try:
         since_ms = moment(since)
@@ -109,7 +109,6 @@ def _waiting_line(count: int) -> str:
 @options.env_file
 def preview(transcript: Path, as_json: bool) -> None:
     """Print a transcript's traces as they would be sent. Nothing is sent or kept."""
-
     transcript = transcript.expanduser()
     if not transcript.is_file():
         raise UserError(f"{transcript} is not a file. Name a transcript, such as ~/.claude/projects/*/SESSION.jsonl.")
@@ -117,7 +116,8 @@ def preview(transcript: Path, as_json: bool) -> None:
     with TemporaryDirectory(prefix="cc-langfuse-") as folder:
         settings = replace(settings_for(), state_dir=Path(folder))
         with open_store(settings) as store:
-            catch_up(store, settings, scope)
+            start_logging(settings, to_file=False)
+            Reader(store, settings, scope, "finalize").catch_up()
             if not sessions_changed(store):
                 raise UserError(f"No session was found in {transcript}. Name a transcript of Claude Code.")
             traces = traces_to_send(store, settings, scope)

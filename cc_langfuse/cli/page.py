@@ -14,9 +14,9 @@ import click
 from msgspec.structs import replace
 
 from cc_langfuse.cli import options
-from cc_langfuse.cli.common import current_store, open_store, settings_for
-from cc_langfuse.daemon.lock import running_pid
-from cc_langfuse.daemon.watcher import run_watcher
+from cc_langfuse.cli.common import current_store, keeping_to_the_record, open_store, settings_for
+from cc_langfuse.daemon.locks import running_pid
+from cc_langfuse.daemon.watcher import Watcher
 from cc_langfuse.errors import UserError
 from cc_langfuse.model import Scope
 from cc_langfuse.operate.files import shipped_file
@@ -99,10 +99,11 @@ def demo(speed: float, browser: bool) -> None:
 
 
 def _serve(settings: Settings, on_page: Callable[[str], None]) -> None:
-
     # A failure of the store inside this block is explained to the user.
-    with open_store(settings):
-        run_watcher(replace(settings, web=True), Scope(settings.watch_dirs), exclusive=False, on_page=on_page)
+    with open_store(settings) as store:
+        # A page that is saved must be masked as the watcher would.
+        watcher = Watcher(keeping_to_the_record(store, settings), Scope(settings.watch_dirs), on_page)
+        watcher.serve_only()
 
 
 def _announce(settings: Settings, link: str, browser: bool) -> None:

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 
 from cc_langfuse import figures
 from cc_langfuse.cli.tables import Column, cut, line_width, number, sentence, short_ids, table, when
-from cc_langfuse.model import RESPONSE
 from cc_langfuse.paths import short_path
 from cc_langfuse.reports.activity import Overview
 from cc_langfuse.reports.findings import KINDS, Finding
 from cc_langfuse.reports.selection import Selection
-from cc_langfuse.reports.sessions import Entry, LengthBand, SessionRow, Timeline
+from cc_langfuse.reports.sessions import LengthBand, SessionRow, Timeline, TimelineEntry
 from cc_langfuse.reports.usage import UsageReport
 from cc_langfuse.store.reports import CallStats, FileStats, Match, Totals, add_up
 from cc_langfuse.tools import FILE_TOOLS
 
 _PLACES = {"prompt": "prompt", "agent": "subagent", "generation": "answer", "event": "answer"}
 _TEXT_CHARS = 200
+_RESPONSES = ("response", "other_model", "continued")
 
 
 def session_lines(sessions: list[SessionRow], selection: Selection) -> Iterator[str]:
@@ -198,7 +198,7 @@ class _Tree:
         self._cwd, self._selection, self._width = timeline.cwd, selection, line_width()
         self._marks = {id: KINDS[f.kind].lower() for f in timeline.findings if f.turn_id for id in f.evidence}
 
-    def lines(self, entry: Entry, lead: str = "", indent: str = "") -> Iterator[str]:
+    def lines(self, entry: TimelineEntry, lead: str = "", indent: str = "") -> Iterator[str]:
         start = self._selection.local(entry.start_ms).isoformat(" ", "seconds")[11 if lead else 0 : 19]
         notes = f"  [{notes}]" if (notes := ", ".join(self._notes(entry))) else ""
         text = figures.printable(f"{lead}{start} {self._text(entry)}".rstrip())
@@ -208,22 +208,24 @@ class _Tree:
             branch, below = ("└ ", "  ") if child is children[-1] else ("├ ", "│ ")
             yield from self.lines(child, indent + branch, indent + below)
 
-    def _text(self, entry: Entry) -> str:
+    def _text(self, entry: TimelineEntry) -> str:
         if entry.kind == "turn":
             return ": ".join(
                 filter(None, (entry.name.removeprefix("Claude Code - "), figures.one_line(entry.status, 80)))
             )
         text = short_path(entry.text, self._cwd) if entry.tool in FILE_TOOLS and entry.text else entry.text
         label = entry.tool or ("You" if entry.kind == "prompt" else entry.name)
-        label = "Claude" if label.startswith(RESPONSE) else label
+        label = "Claude" if entry.subtype in _RESPONSES else label
         text = figures.one_line(text or entry.status, _TEXT_CHARS)
         return f"{label}: {text}" if text else label
 
-    def _notes(self, entry: Entry) -> Iterator[str]:
+    def _notes(self, entry: TimelineEntry) -> Iterator[str]:
         if entry.id in self._marks:
             yield f"! {self._marks[entry.id]}"
         if entry.open:
             yield "open"
+        elif entry.outcome not in ("", "succeeded"):
+            yield entry.outcome.replace("printed_error", "printed an error")
         elif entry.level == "ERROR":
             yield "failed"
         elif entry.level == "WARNING" and entry.kind != "event":
@@ -234,12 +236,12 @@ class _Tree:
             yield _spent(used)
 
 
-def _only_calls_tools(entry: Entry) -> bool:
+def _only_calls_tools(entry: TimelineEntry) -> bool:
     """Such a response says nothing that its tool calls and its turn's total do not."""
-    return entry.name.startswith(RESPONSE) and not entry.text and entry.level == "DEFAULT"
+    return entry.subtype in _RESPONSES and not entry.text and entry.level == "DEFAULT"
 
 
-def _calls(entry: Entry) -> Iterator[Totals]:
+def _calls(entry: TimelineEntry) -> Iterator[Totals]:
     if entry.usage:
         yield entry.usage
     for child in entry.children:

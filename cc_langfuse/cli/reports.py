@@ -22,9 +22,9 @@ from cc_langfuse.cli.rendering import (
     usage_lines,
 )
 from cc_langfuse.cli.tables import sentence, write
-from cc_langfuse.daemon.lock import running_pid
+from cc_langfuse.daemon.locks import running_pid
 from cc_langfuse.errors import UserError
-from cc_langfuse.findings.analyser import has_other_thresholds, refresh_findings
+from cc_langfuse.recorded import latest
 from cc_langfuse.reports.activity import command_stats, file_stats, most_failing, overview
 from cc_langfuse.reports.findings import list_findings
 from cc_langfuse.reports.selection import Selection, select
@@ -100,12 +100,10 @@ def report_command(name: str) -> Callable[[Callable[..., None]], click.Command]:
             settings = settings_for()
             selection = select(since, until, project, settings.timezone)
             with current_store(settings) as store:
-                if has_other_thresholds(store, settings) and running_pid(settings) is not None:
+                if (run := latest(store)) and run.thresholds != settings.thresholds and running_pid(settings):
                     print(
                         "Findings follow the running watcher's thresholds. Restart it to change them.", file=sys.stderr
                     )
-                else:
-                    refresh_findings(store, settings)
                 function(Answer(settings, store, selection.as_stored(store), as_json, limit), **own)
 
         return commands.command(name)(options.together(options.selection, options.as_json, options.locations)(run))
@@ -117,7 +115,6 @@ def report_command(name: str) -> Callable[[Callable[..., None]], click.Command]:
 @limit
 def sessions(answer: Answer) -> None:
     """List sessions, the latest first."""
-
     rows = list_sessions(answer.store, answer.selection, answer.rows_to_fetch)
     answer.give_rows(rows, lambda shown: session_lines(shown, answer.selection), "No sessions")
 
@@ -127,7 +124,6 @@ def sessions(answer: Answer) -> None:
 @limit
 def show(answer: Answer, session: str) -> None:
     """Show a session's latest turns as a tree. SESSION is its id, or the start of it."""
-
     found = timeline(answer.store, answer.selection, session, answer.limit)
     answer.give(found, lambda: timeline_lines(found, answer.selection))
 
@@ -137,7 +133,6 @@ def show(answer: Answer, session: str) -> None:
 @limit
 def search_text(answer: Answer, text: str) -> None:
     """Search prompts, answers, commands and file names for TEXT, taken literally and in any letter case."""
-
     rows = search(answer.store, answer.selection, text, answer.rows_to_fetch)
     answer.give_rows(rows, lambda shown: match_lines(shown, answer.selection), f"Nothing matches {text!r}")
 
@@ -147,7 +142,6 @@ def search_text(answer: Answer, text: str) -> None:
 @limit
 def usage(answer: Answer, by: Grouping) -> None:
     """Sum up tokens and cost."""
-
     report = usage_by(answer.store, answer.selection, by)
     report.rows = answer.first(report.rows[::-1])[::-1] if by in PERIODS else answer.first(report.rows)
     answer.give(report, lambda: usage_lines(report), "" if report.rows else "No model calls")
@@ -156,7 +150,6 @@ def usage(answer: Answer, by: Grouping) -> None:
 @report_command("tools")
 def tools(answer: Answer) -> None:
     """Count tool calls, with the top commands and files, and session lengths."""
-
     found = overview(answer.store, answer.selection)
     ran = any(band.sessions for band in found.session_lengths)
     answer.give(found, lambda: overview_lines(found), "" if ran else "No sessions")
@@ -167,7 +160,6 @@ def tools(answer: Answer) -> None:
 @limit
 def shell_commands(answer: Answer, failing: bool) -> None:
     """Count shell commands by program and subcommand."""
-
     rows = command_stats(answer.store, answer.selection)
     answer.give_rows(
         most_failing(rows) if failing else rows, call_lines, f"No commands {'failed' if failing else 'ran'}"
@@ -178,7 +170,6 @@ def shell_commands(answer: Answer, failing: bool) -> None:
 @limit
 def files(answer: Answer) -> None:
     """List the files most edited and read."""
-
     rows = file_stats(answer.store, answer.selection, answer.rows_to_fetch)
     answer.give_rows(rows, file_lines, "No files were read or edited")
 
@@ -186,7 +177,6 @@ def files(answer: Answer) -> None:
 @report_command("report")
 def report(answer: Answer) -> None:
     """Write the last seven days as Markdown."""
-
     week = weekly_report(answer.store, answer.selection)
     chosen = answer.selection.is_timed or answer.selection.from_the_start
     nothing = "No sessions" if chosen else "No sessions in two weeks; --until DATE picks another"
@@ -199,6 +189,5 @@ def report(answer: Answer) -> None:
 @limit
 def findings(answer: Answer, kinds: tuple[str, ...]) -> None:
     """List loops, API errors, risky commands and likely inefficient sessions."""
-
     rows = list_findings(answer.store, answer.selection, kinds=kinds, limit=answer.rows_to_fetch)
     answer.give_rows(rows, lambda shown: finding_lines(shown, answer.selection), "No findings")

@@ -13,8 +13,10 @@ import click
 from cc_langfuse.alerts.webhook import send_test_message
 from cc_langfuse.cli import options
 from cc_langfuse.cli.common import current_store, print_json, print_lines, settings_for
-from cc_langfuse.daemon.lock import running_pid
+from cc_langfuse.daemon.locks import running_pid
+from cc_langfuse.errors import UserError
 from cc_langfuse.operate import hook_settings
+from cc_langfuse.operate.doctor.check import problem
 from cc_langfuse.operate.doctor.installation import Section, examine
 from cc_langfuse.operate.doctor.transcript import check_transcript
 from cc_langfuse.operate.files import empty_until_written
@@ -42,7 +44,6 @@ class _Terminal:
 @options.locations
 def init(since: str | None) -> None:
     """Connect to Langfuse: ask for the keys, try them, and write the settings file."""
-
     with empty_until_written(click.get_current_context().meta.get(options.ENV_FILE)):
         settings = settings_for()
         set_up(settings, _Terminal(), current_store, since)
@@ -58,13 +59,11 @@ def init(since: str | None) -> None:
 @options.locations
 def doctor(transcript: Path | None, as_json: bool) -> None:
     """Check settings, folders, store, hook, keys and server, and name the fix for each fault."""
-
     sections: Iterable[Section]
     if transcript:
         sections = [("Transcript", list(check_transcript(transcript.expanduser())))]
     else:
-        settings = settings_for()
-        sections = examine(settings, running_pid(settings), current_store)
+        sections = _examine_installation()
     found = {}
     for title, checks in sections:
         found[title] = checks
@@ -80,6 +79,14 @@ def doctor(transcript: Path | None, as_json: bool) -> None:
     raise click.exceptions.Exit(int("problem" in levels))
 
 
+def _examine_installation() -> Iterable[Section]:
+    try:
+        settings = settings_for()
+    except UserError as error:
+        return [("Settings", [problem(str(error))])]
+    return examine(settings, running_pid(settings), current_store)
+
+
 @commands.group()
 def service() -> None:
     """Run the watcher as a user service."""
@@ -90,7 +97,6 @@ def service() -> None:
 @options.locations
 def service_install(watch_dirs: tuple[str, ...]) -> None:
     """Write the systemd unit or launchd agent with the settings now in force, and start or restart it."""
-
     settings = settings_for(WATCH_DIRS=os.pathsep.join(watch_dirs))
     print_lines(install_service(settings, running_pid(settings)))
 
@@ -98,7 +104,6 @@ def service_install(watch_dirs: tuple[str, ...]) -> None:
 @service.command("uninstall")
 def service_uninstall() -> None:
     """Stop the service and remove it. The store and the settings stay."""
-
     print_lines(uninstall_service())
 
 
@@ -111,7 +116,6 @@ def alerts() -> None:
 @options.env_file
 def alerts_test() -> None:
     """Send a test message to the webhook."""
-
     print(f"The webhook took a test message, in the {send_test_message(settings_for())} format.")
 
 
@@ -124,7 +128,6 @@ def hooks() -> None:
 @options.locations
 def hooks_install() -> None:
     """Add the hook to Claude Code's settings. It tells what transcripts lack, such as waiting for approval."""
-
     settings = settings_for()
     file = hook_settings.claude_settings_file(settings)
     if hook_settings.install(settings):
@@ -137,7 +140,6 @@ def hooks_install() -> None:
 @options.locations
 def hooks_uninstall() -> None:
     """Take the hook out of Claude Code's settings."""
-
     settings = settings_for()
     file = hook_settings.claude_settings_file(settings)
     print(f"Removed the hook from {file}." if hook_settings.uninstall(settings) else f"The hook is not in {file}.")

@@ -8,7 +8,7 @@ import click
 
 from cc_langfuse.cli import options
 from cc_langfuse.cli.common import open_store, print_json, print_lines, settings_for
-from cc_langfuse.daemon.lock import running_pid
+from cc_langfuse.daemon.locks import running_pid
 from cc_langfuse.operate.status import MOST_LISTED, read_status, status_lines
 
 commands = click.Group()
@@ -19,7 +19,6 @@ commands = click.Group()
 @options.locations
 def status(as_json: bool) -> None:
     """Say whether the watcher runs, how far it has read, and what waits to be sent."""
-
     settings = settings_for()
     with open_store(settings) if settings.store_path.exists() else nullcontext() as store:
         found = read_status(store, settings, running_pid(settings), 0 if as_json else MOST_LISTED)

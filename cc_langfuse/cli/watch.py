@@ -8,15 +8,15 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from cc_langfuse.cli.common import ProgressBar, settings_for
-from cc_langfuse.daemon.once import Outcome, run_once
-from cc_langfuse.daemon.watcher import run_watcher
-from cc_langfuse.delivery.endpoint import require_endpoint
+from cc_langfuse.cli.common import migration_bar, reading_bar, settings_for
+from cc_langfuse.daemon.once import Result, run_once
+from cc_langfuse.daemon.watcher import Watcher
 from cc_langfuse.errors import UserError
 from cc_langfuse.figures import plural
 from cc_langfuse.ingest.reader import Reader
 from cc_langfuse.model import STANDARD_INPUT, Scope
 from cc_langfuse.settings import Settings, parsers
+from cc_langfuse.settings.endpoint import require_endpoint
 from cc_langfuse.turns.closing import Mode
 
 HOW_TO_CONNECT = (
@@ -24,8 +24,8 @@ HOW_TO_CONNECT = (
     "or set LANGFUSE_PUBLIC_KEY, LANGFUSE_SECRET_KEY and TRACE_TO_LANGFUSE=true."
 )
 IDS_STAY = (
-    "No new turn was recorded, so the trace seed or traceparent had no effect: a turn keeps the trace id "
-    "that it was first stored with. A new --state-dir starts afresh."
+    "Nothing new was recorded or sent, so the trace seed or traceparent had no effect: a turn keeps the trace id "
+    "that it was first sent with. A new --state-dir starts afresh."
 )
 
 
@@ -86,37 +86,48 @@ def _scope(settings: Settings, request: Request) -> Scope:
 
 
 def _once(settings: Settings, scope: Scope, request: Request) -> None:
+    with migration_bar() as migration, reading_bar() as reading:
 
-    with ProgressBar() as bar:
+        def show_reading(done: int, total: int) -> None:
+            migration.close()
+            reading.show(done, total)
+
         mode: Mode = "finalize" if request.finalize else "once"
-        outcome = run_once(settings, scope, mode, piped=request.piped, on_progress=bar.show)
-    read, sent = outcome.read, outcome.sent
-    print(_summary(outcome, scope))
+        result = run_once(settings, scope, mode, on_migration=migration.show, on_reading=show_reading)
+    sent, problems = result.sent, list(result.read.problems.values())[:3]
+    print(_summary(result, scope))
     for note in sent.notes if sent else [HOW_TO_CONNECT]:
         print(note, file=sys.stderr)
-    if (settings.trace_seed or settings.traceparent) and not read.turns:
+    if (settings.trace_seed or settings.traceparent) and not (result.read.turns or (sent and sent.delivered)):
         print(IDS_STAY, file=sys.stderr)
-    problems = [*read.problems[:3], sent.problem if sent else "", "Stopped before the end." * outcome.stopped]
-    if problem := " ".join(filter(None, problems)):
-        raise UserError(problem)
+    if sent and sent.problem:
+        problems.append(sent.problem)
+    if result.stopped:
+        problems.append("Stopped before the end.")
+    if problems:
+        raise UserError(" ".join(problems))
 
 
-def _summary(outcome: Outcome, scope: Scope) -> str:
-    read, sent = outcome.read, outcome.sent
-    parts = [f"{_found(read.sessions, scope)}: {plural(read.turns, 'new turn')} recorded"]
+def _summary(result: Result, scope: Scope) -> str:
+    read, sent = result.read, result.sent
+    parts = [f"{_found(result.sessions, scope)}: {plural(read.turns, 'new turn')} recorded"]
     if sent:
         parts.append(f"{plural(sent.delivered, 'span')} sent")
-        parts += [f"{sent.waiting:,} waiting"] * bool(sent.waiting)
-    if read.open_turns:
-        parts.append(f"{plural(read.open_turns, 'turn')} still open (--finalize closes them)")
-    parts += [f"{plural(read.damaged_lines, 'damaged line')}"] * bool(read.damaged_lines)
-    parts += [f"{plural(read.unknown_rows, 'unknown row')} skipped"] * bool(read.unknown_rows)
+    if sent and sent.waiting:
+        parts.append(f"{sent.waiting:,} waiting")
+    if result.open_turns:
+        parts.append(f"{plural(result.open_turns, 'turn')} still open (--finalize closes them)")
+    if read.damaged_lines:
+        parts.append(plural(read.damaged_lines, "damaged line"))
+    if read.unknown_rows:
+        parts.append(f"{plural(read.unknown_rows, 'unknown row')} skipped")
     return ", ".join(parts) + "."
 
 
 def _daemon(settings: Settings, scope: Scope) -> None:
 
     def show_progress(reader: Reader) -> None:
+        migration.close()
         bar.show(reader.tally.bytes_read, reader.bytes_found)
         if reader.has_backlog:
             return
@@ -125,8 +136,12 @@ def _daemon(settings: Settings, scope: Scope) -> None:
         print(f"{_found(len(reader.sessions), scope)}. {waits}; Ctrl-C stops.")
         print(f"Sending to {require_endpoint(settings).host}." if settings.trace else HOW_TO_CONNECT, flush=True)
 
-    with ProgressBar() as bar:
-        run_watcher(settings, scope, on_page=_print_link, on_progress=show_progress)
+    def show_link(link: str) -> None:
+        migration.close()
+        _print_link(link)
+
+    with migration_bar() as migration, reading_bar() as bar:
+        Watcher(settings, scope, show_link).run(migration.show, show_progress)
 
 
 def _print_link(link: str) -> None:

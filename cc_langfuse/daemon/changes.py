@@ -42,6 +42,9 @@ class FileEvents:
             except FileNotFoundError:
                 pass
             except (OSError, RuntimeError) as error:
+                if "Unable to decode path" in str(error):
+                    # The library gives up at a name that is not UTF-8. Starting it again finds that file too.
+                    continue
                 self.working = False
                 log.warning(
                     "File events are not available (%s), so changes are found by polling, which is slower. "

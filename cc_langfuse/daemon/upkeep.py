@@ -9,7 +9,7 @@ import time
 from cc_langfuse.errors import UserError
 from cc_langfuse.findings.analyser import refresh_findings
 from cc_langfuse.settings import Settings
-from cc_langfuse.store.database import Store, StoreError
+from cc_langfuse.store.database import Store
 
 log = logging.getLogger(__name__)
 # The sender goes first, and a burst of rows is analysed once.
@@ -36,7 +36,7 @@ class Upkeep:
         """Does a short stretch of what is due, and says whether there was any."""
         now = time.monotonic()
         if now >= self._analyse_at:
-            if analyse(self._store, self._settings, ANALYSE_FOR_S):
+            if refresh_findings(self._store, self._settings, ANALYSE_FOR_S):
                 self._analyse_at = math.inf
             return True
         if now >= self._prune_at and prune_old_text(self._store, self._settings, PRUNE_FOR_S):
@@ -44,20 +44,9 @@ class Upkeep:
         return False
 
 
-def analyse(store: Store, settings: Settings, budget_s: float) -> bool:
+def prune_old_text(store: Store, settings: Settings, budget_s: float = math.inf) -> bool:
     """Gives whether there is no more to do for now."""
-    try:
-        return refresh_findings(store, settings, budget_s)
-    except StoreError:
-        raise
-    except Exception:
-        # Findings are an extra: a fault in them must not stop the recording.
-        log.exception("Findings could not be updated. Please report this.")
-        return True
-
-
-def prune_old_text(store: Store, settings: Settings, budget_s: float | None = None) -> bool:
-    """Gives whether there is no more to do for now."""
+    # Only those who set a retention need all that pruning imports.
     from cc_langfuse.operate.archive import apply_retention
 
     try:

@@ -14,6 +14,8 @@ from cc_langfuse.store.database import StoreError, is_corrupt
 log = logging.getLogger(__name__)
 STOP_WITHIN_S = 3.5
 RESTART_AFTER_S = 30.0
+# How long a busy thread may keep the others waiting. SQLite gives way at every row, so Python's own 5 ms add up.
+SWITCH_INTERVAL_S = 0.0005
 
 Job = Callable[[threading.Event, threading.Event], None]
 """Runs until its first event, `stop`, is set. The second, `wake`, is set when the store has changed."""

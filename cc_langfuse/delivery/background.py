@@ -8,43 +8,37 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from threading import Event
 from typing import Generic, TypeVar
 
 from cc_langfuse.delivery.http import Failure, Misconfigured, Unreachable
 from cc_langfuse.delivery.langfuse import Api
-from cc_langfuse.delivery.recorded import note_error
+from cc_langfuse.model import now_ms
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
+from cc_langfuse.store.health import note_delivery_error
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
+
 FIRST_PAUSE_S = 0.25
 LONGEST_PAUSE_S = 30
-NEVER = math.inf
-log = logging.getLogger(__name__)
 
 
-class Errand(Generic[T]):
-    """One call in the background. It sets `wake` when it is done, and never keeps the process alive."""
+def in_background(work: Callable[[], T], wake: threading.Event) -> Future[T]:
+    """Sets `wake` when it is done. An executor would not do: its threads keep the process alive."""
+    future: Future[T] = Future()
+    future.add_done_callback(lambda _: wake.set())
 
-    def __init__(self, work: Callable[[], T], wake: threading.Event) -> None:
-        self.done = False
-        self._error: BaseException | None = None
-        threading.Thread(target=self._run, args=(work, wake), name="export-request", daemon=True).start()
-
-    def result(self) -> T:
-        if self._error:
-            raise self._error
-        return self._result
-
-    def _run(self, work: Callable[[], T], wake: threading.Event) -> None:
+    def run() -> None:
         try:
-            self._result = work()
+            future.set_result(work())
         except Exception as error:  # noqa: BLE001 - `result` raises it in the thread that asked.
-            self._error = error
-        self.done = True
-        wake.set()
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="request", daemon=True).start()
+    return future
 
 
 class Backoff:
@@ -76,43 +70,50 @@ class Backoff:
             self.failure, self.failures, self.next_try_at = None, 0, 0.0
 
 
-class Lane(Generic[T]):
-    """One errand at a time, and a pause after each that fails."""
+class Requester(Generic[T]):
+    """One request at a time, and a backoff after each that fails."""
 
-    def __init__(
-        self, wake: threading.Event, on_answer: Callable[[T], None], on_failure: Callable[[Backoff, Failure], None]
-    ) -> None:
-        self._wake, self._on_answer, self._on_failure = wake, on_answer, on_failure
-        self._errand: Errand[T] | None = None
+    def __init__(self, context: SenderContext) -> None:
+        self._context = context
+        self._future: Future[T] | None = None
         self.backoff = Backoff()
-        self.started_at = -NEVER
+        self.started_at = -math.inf
 
     @property
     def busy(self) -> bool:
-        return self._errand is not None
+        return self._future is not None
 
-    def start(self, work: Callable[[], T]) -> None:
-        self.started_at, self._errand = time.monotonic(), Errand(work, self._wake)
-
-    def land(self) -> None:
-        """Hands on the outcome, if there is one, in the caller's thread."""
-        if self._errand is None or not self._errand.done:
+    def collect(self) -> None:
+        """Takes in the answer, if it has come."""
+        if self._future is None or not self._future.done():
             return
-        errand, self._errand = self._errand, None
+        future, self._future = self._future, None
         try:
-            answer = errand.result()
+            answer = future.result()
         except Failure as failure:
-            self._on_failure(self.backoff, failure)
+            self._on_failure(failure)
         else:
             self.backoff.succeed()
             self._on_answer(answer)
 
+    def _request(self, work: Callable[[], T]) -> None:
+        self.started_at, self._future = time.monotonic(), in_background(work, self._context.wake)
 
-class Run:
-    """Only the thread that made it may use it, and so the store."""
+    def _on_answer(self, answer: T) -> None:
+        raise NotImplementedError
 
-    def __init__(self, store: Store, settings: Settings, api: Api, stop: Event, wake: Event) -> None:
+    def _on_failure(self, failure: Failure) -> None:
+        self._context.fail(self.backoff, failure)
+
+
+class SenderContext:
+    """What the parts of the sender share. Only the sender's own thread may use it."""
+
+    def __init__(
+        self, store: Store, settings: Settings, api: Api, stop: threading.Event, wake: threading.Event
+    ) -> None:
         self.store, self.settings, self.api, self.stop, self.wake = store, settings, api, stop, wake
+        self.started_ms = now_ms()
         # Once nothing more will come, there is no point in gathering work into batches.
         self.reading_done = False
         # Until then, a failure that would end the run is left to its closing message.
@@ -139,4 +140,4 @@ class Run:
         self._logged[backoff] = line
         backoff.fail(failure)
         with self.writing():
-            note_error(self.store, str(failure))
+            note_delivery_error(self.store, str(failure))

@@ -14,9 +14,9 @@ import httpx2
 
 from cc_langfuse import __version__
 from cc_langfuse.delivery import otlp
-from cc_langfuse.delivery.endpoint import require_endpoint
 from cc_langfuse.errors import UserError
 from cc_langfuse.settings import Settings
+from cc_langfuse.settings.endpoint import require_endpoint
 
 TIMEOUT = httpx2.Timeout(30, connect=5)
 # Under Node's 5 s: a request on a connection that the server is just closing has an unknown outcome.
@@ -41,7 +41,7 @@ class Throttled(Failure):
     """Nothing was stored; the server wants a pause."""
 
 
-class Unsure(Failure):
+class Unconfirmed(Failure):
     """The server may or may not have stored what it was sent."""
 
 
@@ -73,11 +73,11 @@ class Transport:
     """Several threads may use it at once. Every method raises `Failure`."""
 
     def __init__(self, settings: Settings) -> None:
-        self.route = require_endpoint(settings)
+        self.endpoint = require_endpoint(settings)
         self.collector = bool(settings.otlp_endpoint)
         self._base_url = settings.otlp_endpoint or settings.base_url
         self._traces_url = _traces_url(settings)
-        self._server = f"{'The OTLP endpoint' if self.collector else 'Langfuse at'} {self.route.host}"
+        self._server = f"{'The OTLP endpoint' if self.collector else 'Langfuse at'} {self.endpoint.host}"
         self._url_setting = "CC_LANGFUSE_OTLP_ENDPOINT" if self.collector else "LANGFUSE_BASE_URL"
         # It would log every URL, with any password in it.
         logging.getLogger("httpx2").setLevel(logging.WARNING)
@@ -150,7 +150,7 @@ class Transport:
                 f"Check {self._url_setting}, the network and any proxy."
             ) from error
         except httpx2.HTTPError as error:
-            raise Unsure(f"{self._server} gave no answer ({type(error).__name__}).") from error
+            raise Unconfirmed(f"{self._server} gave no answer ({type(error).__name__}).") from error
         if not answer.is_success:
             raise self._failure(answer)
         return answer
@@ -160,7 +160,7 @@ class Transport:
         said = f"{self._server} answered {status}"
         keys = "CC_LANGFUSE_OTLP_HEADERS" if self.collector else "LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY"
         if status >= 500 or status == 408:
-            return Unsure(f"{said}.", _retry_after_s(answer))
+            return Unconfirmed(f"{said}.", _retry_after_s(answer))
         if status == 429:
             return Throttled(f"{said}: its rate limit was reached.", _retry_after_s(answer))
         if status == 413:

@@ -77,7 +77,7 @@ class Api:
         self.last_answer_at = 0.0
         self._tries = TRIES_WHEN_THROTTLED if patient else 1
         self._recent: deque[float] = deque(maxlen=REQUESTS_PER_MINUTE)
-        self._turnstile = threading.Lock()
+        self._rate_lock = threading.Lock()
 
     def project(self) -> Project | None:
         """Checks the keys. None where the destination takes spans but names no project."""
@@ -97,12 +97,14 @@ class Api:
         return bool(page.data or page.meta.cursor)
 
     def spans(
-        self, column: Literal["traceId", "sessionId"], ids: Sequence[str], starts: Sequence[int] = ()
+        self, column: Literal["traceId", "sessionId"], ids: Sequence[str], starts: Sequence[int] = (), since_ms: int = 0
     ) -> Iterator[HeldSpan]:
         """Every copy that the project holds. With `starts`, only in their range, and without the session."""
         query = {"fields": "core" if starts else "core,basic", "limit": "1000"}
         if starts:
             query |= {"fromStartTime": iso_time(min(starts) - 1000), "toStartTime": iso_time(max(starts) + 1000)}
+        elif since_ms:
+            query["fromStartTime"] = iso_time(since_ms - 1000)
         rule = {"type": "stringOptions", "column": column, "operator": "any of"}
         # A session's id can be any file name.
         longest = max((len(quote(f'"{id}",', safe="")) for id in ids), default=1)
@@ -127,7 +129,7 @@ class Api:
                 number, pages = number + 1, page.meta.total_pages
 
     def wait_for_turn(self) -> None:
-        with self._turnstile:
+        with self._rate_lock:
             if len(self._recent) == REQUESTS_PER_MINUTE:
                 time.sleep(max(0, self._recent[0] + 61 - time.monotonic()))
             self._recent.append(time.monotonic())
@@ -187,5 +189,5 @@ def check_connection(settings: Settings) -> Connection:
             raise UserError(str(failure)) from failure
     numbers = tuple(int(part) for part in version.partition("-")[0].split(".") if part.isdecimal())
     if len(numbers) == 3 and numbers < OLDEST_LANGFUSE:
-        raise UserError(f"{transport.route.host} runs Langfuse {version}; 3.98.2 or later is needed. Upgrade it.")
-    return Connection(transport.route.host, project.name if project else "", version)
+        raise UserError(f"{transport.endpoint.host} runs Langfuse {version}; 3.98.2 or later is needed. Upgrade it.")
+    return Connection(transport.endpoint.host, project.name if project else "", version)

@@ -3,179 +3,190 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Iterator
 
-from cc_langfuse.delivery.rules import Consent, Rules
-from cc_langfuse.model import Session, now_ms
+from cc_langfuse.model import DAY_MS, Session, now_ms
+from cc_langfuse.policy import Policy, Reach, Rules, Verdict
+from cc_langfuse.settings.endpoint import Endpoint
+from cc_langfuse.store import outbox
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.outbox import (
-    Destination,
-    Parcel,
-    Place,
-    Unsent,
-    begun_sessions,
-    files_of,
-    parcels_of,
-    sessions_by_id,
-    unsent_in,
-    unsent_since,
-)
+from cc_langfuse.store.outbox import Destination, TurnRef, Undelivered, Unsent, find_destination, first_window
 from cc_langfuse.store.sessions import get_turn, sessions_changed
 
-LIVE_MS = 120_000
-MOST_LINES = 20
 log = logging.getLogger(__name__)
+LIVE_MS = 120_000
+# During a backfill, one line of the log stands for more turns than this.
+MOST_LINES = 20
 
 
-class Backlog:
+def destination_of(store: Store, endpoint: Endpoint, since_ms: int | None) -> Destination:
+    """The destination on record, or a stand-in to which nothing has been sent."""
+    now = now_ms()
+    # An earlier `since_ms` widens the window only while it is set; see `Rules`.
+    window_ms = min(now, max(now - DAY_MS, since_ms or 0))
+    return find_destination(store, endpoint.digest) or Destination(0, endpoint.host, "", first_window(store, window_ms))
+
+
+class Pending:
     def __init__(self, store: Store, destination: Destination, rules: Rules) -> None:
         self.store, self.destination, self.rules = store, destination, rules
-        self.begun = begun_sessions(store, destination.n)
-        # The sessions that may be sent.
+        self.policy = Policy(store, rules)
+        self.begun = outbox.begun_sessions(store, destination.n)
+        # The sessions that may be sent, and how often one has joined them.
         self.sessions: dict[str, Session] = {}
-        # How often a session has joined them.
         self.admissions = 0
-        self.too_old: set[str] = set()
+        # Those in the scope that may not.
+        self._held: dict[Verdict, set[str]] = {"unread": set(), "too_old": set(), "kept_back": set()}
+        self._reach: dict[str, Reach] = {}
         # By turn.
         self.unsent: dict[str, Unsent] = {}
         # Those of them that had news in the last minutes when they were added.
         self.live: dict[str, Unsent] = {}
         self._unsent_by_root: Counter[str] = Counter()
-        self.parcels: list[tuple[Place, Parcel]] = []
-        # By session: turns that batch mode holds back.
-        self._unreleased: dict[str, dict[str, Place]] = {}
+        self.undelivered: list[tuple[TurnRef, Undelivered]] = []
+        # By session: turns that wait for their close, since streaming is off.
+        self._unreleased: dict[str, dict[str, TurnRef]] = {}
         self._revision = -1
+        self._last_inherited = outbox.last_undelivered(store)
+
+    def held_as(self, verdict: Verdict) -> set[str]:
+        return self._held[verdict]
+
+    def is_inherited(self, spans: Undelivered) -> bool:
+        """Whether an earlier process left them. If the store is a backup, they may have been sent since."""
+        return spans.n <= self._last_inherited
 
     def refresh(self) -> None:
-        revision = self.store.revision
-        if revision != self._revision:
-            self._follow(sessions_changed(self.store, self._revision))
-            self._revision = revision
-        self.refresh_parcels()
+        with self.store.snapshot():
+            if (revision := self.store.revision) != self._revision:
+                self._follow(sessions_changed(self.store, self._revision))
+                self._revision = revision
+            self.refresh_undelivered()
 
     def look_at(self, session_ids: Iterable[str]) -> None:
         """In place of `refresh`, for one look at some sessions."""
-        self._follow(sessions_by_id(self.store, session_ids))
-        self.refresh_parcels()
+        self._follow(outbox.sessions_by_id(self.store, session_ids))
+        self.refresh_undelivered()
 
-    def refresh_parcels(self) -> None:
-        self.parcels = [held for held in parcels_of(self.store, self.destination.n) if self.allows(held[0])]
+    def refresh_undelivered(self) -> None:
+        self.undelivered = [
+            held for held in outbox.undelivered_of(self.store, self.destination.n) if self._allows(held[0])
+        ]
 
-    def allows(self, place: Place) -> bool:
-        return place.session_id in self.sessions and self.rules.wants(place)
-
-    def withdraw(self, session_id: str) -> None:
-        """Until the session next changes."""
-        if self.sessions.pop(session_id, None):
-            self._unreleased.pop(session_id, None)
-            for turn_id in [id for id, due in self.unsent.items() if due.place.session_id == session_id]:
-                self.drop(turn_id)
-            self.parcels = [held for held in self.parcels if held[0].session_id != session_id]
+    def confirm(self, session_id: str) -> Session | None:
+        """Asks the policy again just before something leaves, since a new opt-out changes nothing in the store."""
+        session = self.sessions.get(session_id)
+        return session if session and self._judge(session) else None
 
     def drop(self, turn_id: str) -> None:
         self.live.pop(turn_id, None)
         if due := self.unsent.pop(turn_id, None):
-            self._unsent_by_root[due.place.root_id] -= 1
-            if not self._unsent_by_root[due.place.root_id]:
-                del self._unsent_by_root[due.place.root_id]
-
-    def reload(self, session_ids: list[str]) -> None:
-        for session_id in session_ids:
-            self._unreleased.pop(session_id, None)
-        self._add(unsent_in(self.store, self.destination.n, session_ids))
+            self._unsent_by_root[due.turn.root_id] -= 1
+            if not self._unsent_by_root[due.turn.root_id]:
+                del self._unsent_by_root[due.turn.root_id]
 
     @property
     def waiting(self) -> int:
         """Spans, without those that were set aside."""
-        held = sum(len(parcel.span_ids) for _, parcel in self.parcels if parcel.state != "set_aside")
-        return held + sum(due.count for due in self.unsent.values())
+        return self.waiting_without(())
+
+    def waiting_without(self, turn_ids: Container[str]) -> int:
+        held = (spans for _, spans in self.undelivered if spans.state != "set_aside" and spans.turn_id not in turn_ids)
+        return sum(len(spans.span_ids) for spans in held) + sum(
+            due.count for id, due in self.unsent.items() if id not in turn_ids
+        )
 
     @property
-    def set_aside(self) -> list[tuple[Place, Parcel]]:
-        return [held for held in self.parcels if held[1].state == "set_aside"]
+    def set_aside(self) -> list[tuple[TurnRef, Undelivered]]:
+        return [(turn, spans) for turn, spans in self.undelivered if spans.state == "set_aside"]
 
-    def unfinished(self) -> Iterator[Place]:
+    def unfinished(self) -> Iterator[TurnRef]:
         """The turns of which something final is not delivered."""
-        yield from (due.place for due in self.unsent.values())
-        yield from (place for place, _ in self.parcels)
-        yield from (place for turns in self._unreleased.values() for place in turns.values())
+        yield from (due.turn for due in self.unsent.values())
+        yield from self._behind_the_cursor_or_unreleased()
 
-    def unfinished_among(self, root_ids: Iterable[str]) -> set[str]:
-        """At a cost that does not grow with the backlog."""
-        held = {place.root_id for place, _ in self.parcels}
-        held.update(place.root_id for turns in self._unreleased.values() for place in turns.values())
-        return {id for id in root_ids if id in held or id in self._unsent_by_root}
+    def log_started(self, roots: Collection[TurnRef]) -> None:
+        if self.rules.streaming:
+            self._log("streaming trace started", roots)
+
+    def log_settled(self, turns: Iterable[TurnRef]) -> None:
+        """For the turns that an answer was about, once that answer is recorded."""
+        if closed := {turn.root_id: turn for turn in turns if turn.closed}:
+            held = {turn.root_id for turn in self._behind_the_cursor_or_unreleased()}
+            partial = {id for id in closed if id in held or id in self._unsent_by_root}
+            self._log("emitted", [turn for id, turn in closed.items() if id not in partial])
+            self._log("partial emit", [turn for id, turn in closed.items() if id in partial])
+
+    def _behind_the_cursor_or_unreleased(self) -> Iterator[TurnRef]:
+        yield from (turn for turn, _ in self.undelivered)
+        yield from (turn for turns in self._unreleased.values() for turn in turns.values())
+
+    def _allows(self, turn: TurnRef) -> bool:
+        return turn.session_id in self.sessions and self.rules.wants(turn)
 
     def _follow(self, changed: list[Session]) -> None:
+        self.policy.opt_outs.look_again()
+        new = [session.id for session in changed if session.id not in self.sessions]
+        for session_id, paths in outbox.paths_by_session(self.store, new).items():
+            self._reach[session_id] = self.rules.reach(paths, begun=session_id in self.begun)
+        whole = []
         for session in changed:
             before = self.sessions.get(session.id)
-            if before and _judged_by(before) != _judged_by(session):
-                self.withdraw(session.id)
-        paths = defaultdict(list)
-        for session_id, path in files_of(self.store, (s.id for s in changed if s.id not in self.sessions)):
-            paths[session_id].append(path)
-        consent, whole = Consent(), []
-        for session in changed:
-            if session.id in self.sessions:
-                self.sessions[session.id] = session
-                # A turn is released by its root's close, which does not change the turn itself.
-                if session.id in self._unreleased:
-                    whole.append(session.id)
-                continue
-            verdict = self.rules.judge(session, paths[session.id], session.id in self.begun, self.destination.since_ms)
-            self.too_old.discard(session.id)
-            if verdict == "out_of_scope" or not consent.given(session):
-                continue
-            if verdict == "too_old":
-                self.too_old.add(session.id)
-            else:
-                self.sessions[session.id] = session
-                self.admissions += 1
+            if before and before.edition != session.edition:
+                self._withdraw(session.id)
+            was_admitted = session.id in self.sessions
+            # A turn is released by its root's close, which does not change the turn itself.
+            had_unreleased = bool(self._unreleased.pop(session.id, None))
+            if self._judge(session) and (had_unreleased or not was_admitted):
+                self.admissions += not was_admitted
                 whole.append(session.id)
         if self._revision >= 0:
-            self._add(unsent_since(self.store, self.destination.n, self._revision))
+            self._add(outbox.unsent_since(self.store, self.destination.n, self._revision))
         if whole:
-            self.reload(whole)
+            self._add(outbox.unsent_in(self.store, self.destination.n, whole))
+
+    def _judge(self, session: Session) -> bool:
+        reach = self._reach.get(session.id, "out_of_scope")
+        if reach == "out_of_scope":
+            return False
+        verdict = self.policy.judge(session, reach, begun=session.id in self.begun, window_ms=self.destination.since_ms)
+        for held in self._held.values():
+            held.discard(session.id)
+        if verdict == "send":
+            self.sessions[session.id] = session
+        else:
+            self._held[verdict].add(session.id)
+            self._withdraw(session.id)
+        return verdict == "send"
+
+    def _withdraw(self, session_id: str) -> None:
+        """The session is judged anew when it next changes."""
+        if self.sessions.pop(session_id, None):
+            self._unreleased.pop(session_id, None)
+            for turn_id in [id for id, due in self.unsent.items() if due.turn.session_id == session_id]:
+                self.drop(turn_id)
+            self.undelivered = [(turn, spans) for turn, spans in self.undelivered if turn.session_id != session_id]
 
     def _add(self, found: list[Unsent]) -> None:
         live_ms = now_ms() - LIVE_MS
         for due in found:
-            place = due.place
-            if not self.allows(place):
+            turn = due.turn
+            if not self._allows(turn):
                 continue
-            if self.rules.releases(place):
-                self.drop(place.turn_id)
-                self.unsent[place.turn_id] = due
-                self._unsent_by_root[place.root_id] += 1
+            if self.rules.releases(turn):
+                self.drop(turn.turn_id)
+                self.unsent[turn.turn_id] = due
+                self._unsent_by_root[turn.root_id] += 1
                 if due.latest_ms > live_ms:
-                    self.live[place.turn_id] = due
+                    self.live[turn.turn_id] = due
             else:
-                self._unreleased.setdefault(place.session_id, {})[place.turn_id] = place
+                self._unreleased.setdefault(turn.session_id, {})[turn.turn_id] = turn
 
-
-def _judged_by(session: Session) -> tuple[str, str, bool]:
-    return session.cwd, session.project, session.opted_out
-
-
-def log_started(backlog: Backlog, roots: Collection[Place]) -> None:
-    if backlog.rules.streaming:
-        _log("streaming trace started", backlog, roots)
-
-
-def log_settled(backlog: Backlog, places: Iterable[Place]) -> None:
-    """For the turns that an answer was about. Call it once the backlog shows that answer."""
-    closed = {place.root_id: place for place in places if place.closed}
-    if closed:
-        unfinished = backlog.unfinished_among(closed)
-        _log("emitted", backlog, [place for root, place in closed.items() if root not in unfinished])
-        _log("partial emit", backlog, [place for root, place in closed.items() if root in unfinished])
-
-
-def _log(what: str, backlog: Backlog, places: Collection[Place]) -> None:
-    if len(places) > MOST_LINES:
-        log.info("%s: %d turns of %d sessions", what, len(places), len({place.session_id for place in places}))
-        return
-    for place in places:
-        if root := get_turn(backlog.store, place.root_id):
-            log.info("%s: turn %d of session %s, trace %s", what, root.number, place.session_id, place.trace_id)
+    def _log(self, what: str, turns: Collection[TurnRef]) -> None:
+        if len(turns) > MOST_LINES:
+            log.info("%s: %d turns of %d sessions", what, len(turns), len({turn.session_id for turn in turns}))
+            return
+        for turn in turns:
+            if root := get_turn(self.store, turn.root_id):
+                log.info("%s: turn %d of session %s, trace %s", what, root.number, turn.session_id, root.trace_id)

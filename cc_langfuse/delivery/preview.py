@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from cc_langfuse.delivery import otlp
-from cc_langfuse.delivery.pending import Backlog
-from cc_langfuse.delivery.rules import rules_for
+from cc_langfuse.delivery.pending import Pending
 from cc_langfuse.delivery.spans import COST, LEVEL, METADATA, MODEL, TYPE, USAGE, SpanEncoder
 from cc_langfuse.model import Scope
+from cc_langfuse.policy import Rules
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.outbox import Destination, read_unsent
+from cc_langfuse.store.outbox import Destination, Outbox
 from cc_langfuse.store.sessions import turns_of
 
 _OWN_FIELDS = {
@@ -31,22 +31,18 @@ _OWN_FIELDS = {
 
 def traces_to_send(store: Store, settings: Settings, scope: Scope) -> Iterator[list[bytes]]:
     """The encoded spans of each turn and its subagents, as a new destination would get them."""
-    backlog, encoder = (
-        Backlog(store, Destination(0, "", "", 0), rules_for(settings, scope)),
-        SpanEncoder(store, settings),
-    )
-    backlog.refresh()
-    for session in backlog.sessions.values():
+    rules = Rules.of(settings, scope)
+    pending, outbox = Pending(store, Destination(0, "", "", 0), rules), Outbox(store, 0)
+    encoder = SpanEncoder(store, rules, settings.redactor())
+    pending.refresh()
+    for session in pending.sessions.values():
         by_root = defaultdict(list)
         for turn in turns_of(store, session.id):
-            if turn.id in backlog.unsent:
+            if turn.id in pending.unsent:
                 by_root[turn.root_id].append(turn.id)
         for turn_ids in by_root.values():
-            yield [
-                span
-                for id in turn_ids
-                for span in encoder.encode_turn(session, id, read_unsent(store, id, 0, sys.maxsize)[0]).values()
-            ]
+            unsent = {id: outbox.read_unsent(id, 0, sys.maxsize)[0] for id in turn_ids}
+            yield [span for id, read in unsent.items() for span in encoder.encode_turn(session, id, read).values()]
 
 
 def tree_lines(encoded: Iterable[bytes]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,15 +11,14 @@ from itertools import islice
 
 from msgspec import Struct
 
-from cc_langfuse.delivery.background import NEVER, Backoff, Lane, Run
-from cc_langfuse.delivery.http import Failure, Invalid, NotServed, TooLarge, Unsure
+from cc_langfuse.delivery.background import Requester, SenderContext
+from cc_langfuse.delivery.http import Failure, Invalid, NotServed, TooLarge, Unconfirmed
 from cc_langfuse.delivery.langfuse import Api, iso_time
 from cc_langfuse.delivery.otlp import encode
-from cc_langfuse.delivery.pending import Backlog
-from cc_langfuse.delivery.rules import Consent
-from cc_langfuse.delivery.spans import Screen
+from cc_langfuse.delivery.pending import Pending
 from cc_langfuse.model import stable_id
-from cc_langfuse.store.outbox import Place, ScoreDue, note_scores_sent, place_of, scores_due
+from cc_langfuse.policy import OutgoingText
+from cc_langfuse.store.outbox import ScoreDue, TurnRef, note_scores_sent, scores_due, turn_ref
 from cc_langfuse.store.sessions import get_turn, turns_of
 
 SCORES_PER_REQUEST = 200
@@ -50,69 +50,76 @@ class _Ingested(Struct):
     errors: list[_Refusal] = []
 
 
-class ScoreFlow:
-    def __init__(self, run: Run, backlog: Backlog) -> None:
-        self._run, self._backlog, self._screen = run, backlog, Screen(run.settings)
-        self._enabled = run.settings.send_scores and not run.api.transport.collector
-        # No finding up to this revision is due, as long as the backlog admits no further session.
+class Scores(Requester[None]):
+    def __init__(self, context: SenderContext, pending: Pending) -> None:
+        super().__init__(context)
+        self._pending, self._text = pending, OutgoingText(pending.rules, context.settings.redactor())
+        self._enabled = pending.rules.send_scores and not context.api.transport.collector
+        # No finding up to this revision is due, as long as no further session may be sent.
         self._seen_through, self._admissions = -1, 0
         self._asked: list[ScoreDue] = []
-        self.lane = Lane(run.wake, self._record, _pause)
 
-    def _record(self, _: None) -> None:
-        with self._run.writing():
-            note_scores_sent(self._run.store, self._backlog.destination.n, self._asked)
-        self._run.progress_at = time.monotonic()
+    def start_due(self) -> float:
+        if self.busy or not self._enabled:
+            return math.inf
+        if not self.backoff.ready:
+            return self.backoff.next_try_at
+        # The policy must have seen all that these findings were drawn from.
+        with self._context.store.snapshot():
+            self._pending.refresh()
+            batch = list(islice(self._due(), SCORES_PER_REQUEST))
+            if not batch:
+                return math.inf
+            if len(batch) < SCORES_PER_REQUEST and not self._context.reading_done:
+                send_at = self.started_at + (UPDATE_S if all(due.sent_before for due, _ in batch) else GATHER_S)
+                if time.monotonic() < send_at:
+                    return send_at
+            self._pending.policy.opt_outs.look_again()
+            allowed = {id for id in {due.session_id for due, _ in batch} if self._pending.confirm(id)}
+            self._asked = [due for due, _ in batch if due.session_id in allowed]
+            scores = [self._score(due, turn) for due, turn in batch if due.session_id in allowed]
+        if not scores:
+            return 0
+        self._request(lambda: _post(self._context.api, scores))
+        return math.inf
 
-    def launch(self) -> float:
-        if self.lane.busy or not self._enabled:
-            return NEVER
-        if not self.lane.backoff.ready:
-            return self.lane.backoff.next_try_at
-        batch = list(islice(self._due(), SCORES_PER_REQUEST))
-        if not batch:
-            return NEVER
-        if len(batch) < SCORES_PER_REQUEST and not self._run.reading_done:
-            send_at = self.lane.started_at + (UPDATE_S if all(due.sent_before for due, _ in batch) else GATHER_S)
-            if time.monotonic() < send_at:
-                return send_at
-        self._asked = [due for due, _ in batch]
-        scores = [self._score(due, place) for due, place in batch]
-        self.lane.start(lambda: _post(self._run.api, scores))
-        return NEVER
+    def _on_answer(self, answer: None) -> None:
+        with self._context.writing():
+            note_scores_sent(self._context.store, self._pending.destination.n, self._asked)
+        self._context.progress_at = time.monotonic()
 
-    def _due(self) -> Iterator[tuple[ScoreDue, Place | None]]:
-        store, backlog, consent = self._run.store, self._backlog, Consent()
-        if self._admissions != backlog.admissions:
-            self._admissions, self._seen_through = backlog.admissions, -1
-        # The next look starts at the first finding that is due, or that waits for its turn to be linked or closed.
-        revision, open_from = store.revision, NEVER
-        for due in scores_due(store, backlog.destination.n, self._seen_through):
-            session = backlog.sessions.get(due.session_id)
-            place = place_of(store, due.turn_id) if session and due.turn_id else None
-            if session is None or (place and not backlog.rules.wants(place)) or not consent.given(session):
+    def _on_failure(self, failure: Failure) -> None:
+        if not self.backoff.failure:
+            log.warning("Findings could not be sent as scores, and wait. %s", failure)
+        self.backoff.fail(failure)
+
+    def _due(self) -> Iterator[tuple[ScoreDue, TurnRef | None]]:
+        store, pending = self._context.store, self._pending
+        if self._admissions != pending.admissions:
+            self._admissions, self._seen_through = pending.admissions, -1
+        # The next look starts at the first finding that is due, or that waits for its trace.
+        seen_through = store.revision
+        for due in scores_due(store, pending.destination.n, self._seen_through):
+            if due.session_id not in pending.sessions:
                 continue
-            open_from = min(open_from, due.revision)
-            if not due.turn_id or (place and backlog.rules.releases(place)):
-                yield due, place
-        self._seen_through = int(min(revision, open_from - 1))
+            turn = turn_ref(store, due.turn_id) if due.turn_id else None
+            if turn and not pending.rules.wants(turn):
+                continue
+            seen_through = min(seen_through, due.revision - 1)
+            if due.current and (not due.turn_id or (turn and turn.labelled and pending.rules.releases(turn))):
+                yield due, turn
+        self._seen_through = seen_through
 
-    def _score(self, due: ScoreDue, place: Place | None) -> Score:
-        session = self._backlog.sessions[due.session_id]
-        store, comment = self._run.store, self._screen.text(due.summary, session)[:COMMENT_CHARS]
+    def _score(self, due: ScoreDue, turn: TurnRef | None) -> Score:
+        store, session = self._context.store, self._pending.sessions[due.session_id]
+        comment = self._text.finding(due.summary, due.subject, session)[:COMMENT_CHARS]
         score = Score(due.id, due.kind, due.value, "NUMERIC", iso_time(due.at_ms), comment)
-        if place:
-            score.trace_id, root = place.trace_id, get_turn(store, place.root_id)
+        if turn:
+            score.trace_id, root = turn.trace_id, get_turn(store, turn.root_id)
         else:
             score.session_id, root = session.id, next(iter(turns_of(store, session.id)), None)
-        score.environment = root.labels.environment if root else ""
+        score.environment = root.labels.environment if root and root.labelled else self._context.settings.environment
         return score
-
-
-def _pause(backoff: Backoff, failure: Failure) -> None:
-    if not backoff.failure:
-        log.warning("Findings could not be sent as scores, and wait. %s", failure)
-    backoff.fail(failure)
 
 
 def _post(api: Api, scores: list[Score]) -> None:
@@ -136,7 +143,7 @@ def _post_batch(api: Api, scores: list[Score]) -> None:
     with suppress(NotServed, Invalid):
         errors = api.decode(api.transport.post("/api/public/ingestion", encode({"batch": events})), _Ingested).errors
         if any(error.status >= 500 or error.status == 429 for error in errors):
-            raise Unsure("Langfuse could not store some scores.")
+            raise Unconfirmed("Langfuse could not store some scores.")
         if len(errors) < len(scores):
             if errors:
                 log.warning("Langfuse refused %d of %d scores.", len(errors), len(scores))

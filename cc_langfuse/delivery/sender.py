@@ -3,137 +3,42 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cc_langfuse.delivery.background import NEVER, Backoff, Lane, Run
-from cc_langfuse.delivery.batches import SpanFlow
-from cc_langfuse.delivery.endpoint import destination_of
+from cc_langfuse.delivery.background import Backoff, Requester, SenderContext
+from cc_langfuse.delivery.batches import Batches
 from cc_langfuse.delivery.http import Failure, Misconfigured, Transport, Unreachable
 from cc_langfuse.delivery.langfuse import Api, NoReadBack
-from cc_langfuse.delivery.pending import Backlog
-from cc_langfuse.delivery.reconcile import Probe, ReadBack
-from cc_langfuse.delivery.recorded import LastRun, note_pipes_sent, note_run
-from cc_langfuse.delivery.rules import Rules, rules_for
-from cc_langfuse.delivery.scores import ScoreFlow
-from cc_langfuse.model import Scope, now_ms
+from cc_langfuse.delivery.pending import Pending, destination_of
+from cc_langfuse.delivery.reconcile import LookUp, ReadBack
+from cc_langfuse.delivery.scores import Scores
+from cc_langfuse.figures import plural
+from cc_langfuse.policy import Rules
+from cc_langfuse.recorded import note_pipes_sent
 from cc_langfuse.settings import Settings
+from cc_langfuse.store import health
 from cc_langfuse.store.database import Store, StoreError, explain, is_corrupt
 from cc_langfuse.store.outbox import Destination, add_destination, keep_first_window, outside_changes
+
+log = logging.getLogger(__name__)
 
 # On a stop, requests in flight get this long. Those that take longer are read back by the next run.
 GRACE_S = 1.5
 # How often `stop`, and what other processes wrote, are looked at when nothing sets `wake`.
 TICK_S = 1.0
-log = logging.getLogger(__name__)
 # `drain` gives a host that cannot be reached this long, and a request that is under way at least this long.
 PATIENCE_S = 3.0
 SCORE_TRIES = 3
 SCORE_PATIENCE_S = 10.0
 # The count of older sessions is logged once it has stood still this long.
-SETTLE_S = 3.0
-
-
-class Courier:
-    def __init__(self, run: Run, rules: Rules) -> None:
-        self.run, self._rules, self._route = run, rules, run.api.transport.route
-        self._contact = Lane(run.wake, self._adopt, run.fail)
-        destination = destination_of(run.store, self._route, rules.since_ms)
-        with run.writing():
-            keep_first_window(run.store, destination)
-        # Other stores may have sent to it since this one last looked.
-        self._serve(destination, unwatched_until_ms=now_ms())
-
-    @property
-    def connected(self) -> bool:
-        return self.backlog.destination.n > 0
-
-    @property
-    def busy(self) -> bool:
-        """Whether a request that spans depend on is under way."""
-        return self._spans.busy or any(lane.busy for lane in self._lanes)
-
-    @property
-    def posting(self) -> bool:
-        return self._spans.busy
-
-    @property
-    def backoffs(self) -> list[Backoff]:
-        """Of all that spans depend on."""
-        return [self._spans.backoff, self._spans.suspects_backoff, *(lane.backoff for lane in self._lanes)]
-
-    @property
-    def _lanes(self) -> tuple[Lane[Any], ...]:
-        return self._contact, self._read_back.lane, self.probe.lane
-
-    def step(self) -> float:
-        """Gives the monotonic time at which to call it again, if `wake` is not set before."""
-        self.run.wake.clear()
-        self._store_version = outside_changes(self.run.store)
-        self._contact.land()
-        if not self.connected:
-            if not self._contact.busy and self._contact.backoff.ready:
-                self._contact.start(self._identify)
-            return NEVER if self._contact.busy else self._contact.backoff.next_try_at
-        self.backlog.refresh()
-        self._land()
-        return min(
-            self._spans.launch(),
-            self._read_back.launch(self._spans.in_flight),
-            self.probe.launch(),
-            self.scores.launch(),
-        )
-
-    def wait(self, until: float) -> None:
-        """Returns early on a stop, or once the store has changed since the last step."""
-        run = self.run
-        while not run.stop.is_set() and (left_s := until - time.monotonic()) > 0:
-            if run.wake.wait(min(left_s, TICK_S)) or outside_changes(run.store) != self._store_version:
-                return
-
-    def finish(self) -> None:
-        deadline = time.monotonic() + GRACE_S
-        self._land()
-        while self._spans.busy and time.monotonic() < deadline:
-            time.sleep(0.01)
-            self._land()
-
-    def _serve(self, destination: Destination, unwatched_until_ms: int = 0) -> None:
-        self.backlog = Backlog(self.run.store, destination, self._rules)
-        self.backlog.refresh()
-        self.probe = Probe(self.run, self.backlog, unwatched_until_ms)
-        self.scores = ScoreFlow(self.run, self.backlog)
-        self._spans = SpanFlow(self.run, self.backlog, self.probe.clears)
-        self._read_back = ReadBack(self.run, self.backlog)
-
-    def _land(self) -> None:
-        for part in (self._spans, self._read_back.lane, self.probe.lane, self.scores.lane):
-            part.land()
-
-    def _adopt(self, identified: Destination) -> None:
-        with self.run.writing():
-            destination = add_destination(self.run.store, self._route.digest, identified)
-        log.info("sending to %s", destination.host)
-        self._serve(destination, unwatched_until_ms=identified.probe_before_ms)
-
-    def _identify(self) -> Destination:
-        api, new = self.run.api, self.backlog.destination
-        if api.transport.collector:
-            return new
-        project = api.project()
-        try:
-            probe_before_ms = now_ms() if api.may_hold_spans() else 0
-        except NoReadBack:
-            probe_before_ms = 0
-        # Where no project is named, the key stands for it.
-        project_id = project.id if project else f"key:{self._route.digest}"
-        return replace(new, project_id=project_id, probe_before_ms=probe_before_ms)
+STEADY_S = 3.0
 
 
 class Drained(Struct, frozen=True):
@@ -144,20 +49,47 @@ class Drained(Struct, frozen=True):
     notes: list[str]
 
 
+class _FirstContact(Requester[tuple[Destination, bool]]):
+    """Learns which project the keys belong to, and whether it is empty."""
+
+    def __init__(self, context: SenderContext, adopt: Callable[[Destination, bool], None]) -> None:
+        super().__init__(context)
+        self._adopt = adopt
+
+    def start_due(self, new: Destination) -> float:
+        if not self.busy and self.backoff.ready:
+            self._request(lambda: self._identify(new))
+        return math.inf if self.busy else self.backoff.next_try_at
+
+    def _identify(self, new: Destination) -> tuple[Destination, bool]:
+        api = self._context.api
+        if api.transport.collector:
+            return new, True
+        project = api.project()
+        try:
+            is_empty = not api.may_hold_spans()
+        except NoReadBack:
+            is_empty = True
+        # Where no project is named, the key stands for it.
+        return replace(new, project_id=project.id if project else f"key:{api.transport.endpoint.digest}"), is_empty
+
+    def _on_answer(self, answer: tuple[Destination, bool]) -> None:
+        self._adopt(*answer)
+
+
 class Sender:
     """`wake` must be the sender's own: it sets and clears it. Of the store's errors, only corruption is raised."""
 
-    def __init__(self, settings: Settings, scope: Scope, *, repairing: bool = False, api: Api | None = None) -> None:
-        """`repairing` adds to the scope every session that the destination has been sent part of."""
-        self._settings, self._api = settings, api or Api(Transport(settings))
-        self._rules = replace(rules_for(settings, scope), follow_begun=repairing)
+    def __init__(self, settings: Settings, rules: Rules, api: Api | None = None) -> None:
+        self._settings, self._rules, self._api = settings, rules, api or Api(Transport(settings))
+        self._endpoint = self._api.transport.endpoint
 
     def run(self, stop: Event, wake: Event) -> None:
         backoff = Backoff()
         while not stop.wait(max(0, backoff.next_try_at - time.monotonic())):
             try:
-                with self._courier(stop, wake) as courier:
-                    self._follow(courier, backoff)
+                with self._on_the_store(stop, wake):
+                    self._follow(backoff)
             except StoreError as error:
                 if is_corrupt(error):
                     raise
@@ -170,13 +102,13 @@ class Sender:
     def drain(self, reading_done: Event, wake: Event, stop: Event) -> Drained:
         """Until `reading_done` is set it rides out any failure, as `run` does."""
         try:
-            with self._courier(stop, wake) as courier:
-                reason = self._send_all(courier, reading_done)
-                courier.finish()
-                drained = _account(courier, reason)
+            with self._on_the_store(stop, wake):
+                reason = self._send_all(reading_done)
+                self._finish()
+                drained = self._account(reason)
                 if self._rules.pipes and not drained.problem:
-                    with courier.run.writing():
-                        note_pipes_sent(courier.run.store, self._rules.pipes)
+                    with self._context.writing():
+                        note_pipes_sent(self._context.store, self._rules.pipes)
                 return drained
         except StoreError as error:
             if is_corrupt(error):
@@ -184,92 +116,163 @@ class Sender:
             return Drained(0, 0, explain(error, self._settings.store_path), [])
 
     @contextmanager
-    def _courier(self, stop: Event, wake: Event) -> Iterator[Courier]:
-        settings, route = self._settings, self._api.transport.route
-        with Store(settings.store_path) as store:
+    def _on_the_store(self, stop: Event, wake: Event) -> Iterator[None]:
+        with Store(self._settings.store_path) as store:
             store.shrink_cache()
-            run = Run(store, settings, self._api, stop, wake)
-            if not self._rules.follow_begun:
-                this_run = LastRun(route, self._rules, settings.metadata_only, settings.max_chars, settings.send_scores)
-                with run.writing():
-                    note_run(store, this_run)
-            yield Courier(run, self._rules)
+            self._context = SenderContext(store, self._settings, self._api, stop, wake)
+            self._contact = _FirstContact(self._context, self._adopt)
+            destination = destination_of(store, self._endpoint, self._rules.since_ms)
+            with self._context.writing():
+                keep_first_window(store, destination)
+                health.clear_problems(store, "sending")
+            self._send_to(destination, is_empty=False)
+            yield
 
-    def _follow(self, courier: Courier, store_backoff: Backoff) -> None:
+    def _adopt(self, identified: Destination, is_empty: bool) -> None:
+        with self._context.writing():
+            destination = add_destination(self._context.store, self._endpoint.digest, identified)
+        log.info("sending to %s", destination.host)
+        self._send_to(destination, is_empty=is_empty)
+
+    def _send_to(self, destination: Destination, *, is_empty: bool) -> None:
+        context = self._context
+        self._pending = pending = Pending(context.store, destination, self._rules)
+        pending.refresh()
+        self._look_up = LookUp(context, pending, project_was_empty=is_empty)
+        self._batches = Batches(context, pending, self._look_up.clears)
+        self._read_back = ReadBack(context, pending)
+        self._scores = Scores(context, pending)
+
+    @property
+    def _connected(self) -> bool:
+        return self._pending.destination.n > 0
+
+    @property
+    def _busy(self) -> bool:
+        """Whether a request that spans depend on is under way."""
+        return self._batches.busy or self._contact.busy or self._read_back.busy or self._look_up.busy
+
+    @property
+    def _backoffs(self) -> list[Backoff]:
+        """Of all that spans depend on."""
+        requesters = self._contact.backoff, self._read_back.backoff, self._look_up.backoff
+        return [self._batches.backoff, self._batches.failing_backoff, *requesters]
+
+    def _step(self) -> float:
+        """Collects the answers that came and starts what is due. Gives the monotonic time of the next step."""
+        self._context.wake.clear()
+        self._store_version = outside_changes(self._context.store)
+        self._contact.collect()
+        if self._connected:
+            self._pending.refresh()
+            self._collect()
+            again_at = min(
+                self._batches.start_due(),
+                self._read_back.start_due(self._batches.in_flight),
+                self._look_up.start_due(),
+                self._scores.start_due(),
+            )
+        else:
+            again_at = self._contact.start_due(self._pending.destination)
+        self._pending.policy.opt_outs.remember()
+        return again_at
+
+    def _collect(self) -> None:
+        for part in (self._batches, self._read_back, self._look_up, self._scores):
+            part.collect()
+
+    def _wait(self, until: float) -> None:
+        """Returns early on a stop, or once the store has changed since the last step."""
+        context = self._context
+        while not context.stop.is_set() and (left_s := until - time.monotonic()) > 0:
+            if context.wake.wait(min(left_s, TICK_S)) or outside_changes(context.store) != self._store_version:
+                return
+
+    def _finish(self) -> None:
+        deadline = time.monotonic() + GRACE_S
+        self._collect()
+        while self._batches.busy and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self._collect()
+
+    def _follow(self, store_backoff: Backoff) -> None:
         older, older_at, told = 0, 0.0, 0
-        while not courier.run.stop.is_set():
-            again_at = courier.step()
-            if len(courier.backlog.too_old) != older:
-                older, older_at = len(courier.backlog.too_old), time.monotonic()
-            if older > told and time.monotonic() >= older_at + SETTLE_S:
-                log.warning("%s", _older_note(told := older))
-            courier.wait(min(again_at, older_at + SETTLE_S) if older > told else again_at)
-            if courier.run.delivered:
+        while not self._context.stop.is_set():
+            again_at = self._step()
+            if (count := len(self._pending.held_as("too_old"))) != older:
+                older, older_at = count, time.monotonic()
+            if older > told and time.monotonic() >= older_at + STEADY_S:
+                told = older
+                log.warning("%s", _older_note(older))
+            self._wait(min(again_at, older_at + STEADY_S) if older > told else again_at)
+            if self._context.delivered:
                 store_backoff.succeed()
-        courier.finish()
+        self._finish()
 
-    def _send_all(self, courier: Courier, reading_done: Event) -> str:
+    def _send_all(self, reading_done: Event) -> str:
         """Gives the reason for giving up, if it did."""
-        run, done_at = courier.run, 0.0
-        run.quiet_until = time.monotonic() + PATIENCE_S
-        while not run.stop.is_set():
-            if not run.reading_done and reading_done.is_set():
-                run.reading_done, run.quiet_until = True, NEVER
-                run.progress_at = done_at = time.monotonic()
-                for backoff in (*courier.backoffs, courier.scores.lane.backoff):
+        context, done_at = self._context, 0.0
+        context.quiet_until = time.monotonic() + PATIENCE_S
+        while not context.stop.is_set():
+            if not context.reading_done and reading_done.is_set():
+                context.reading_done, context.quiet_until = True, math.inf
+                context.progress_at = done_at = time.monotonic()
+                for backoff in (*self._backoffs, self._scores.backoff):
                     backoff.hurry()
-            again_at = courier.step()
-            if run.reading_done and again_at > 0 and (reason := self._verdict(courier, done_at)) is not None:
+            again_at = self._step()
+            if context.reading_done and again_at > 0 and (reason := self._reason_to_end(done_at)) is not None:
                 return reason
-            courier.wait(min(again_at, time.monotonic() + 0.1))
+            self._wait(min(again_at, time.monotonic() + 0.1))
         return "The run was stopped."
 
-    def _verdict(self, courier: Courier, done_at: float) -> str | None:
+    def _reason_to_end(self, done_at: float) -> str | None:
         """Empty when all is sent, the reason when it is time to give up, and None to carry on."""
         now, timeout_s = time.monotonic(), self._settings.timeout_s
-        # A long probe moves on page by page.
-        stalled_s = now - max(courier.run.progress_at, self._api.last_answer_at if courier.probe.lane.busy else 0)
-        if courier.connected and not courier.busy and not courier.backlog.waiting:
-            scores = courier.scores.lane
-            trying = scores.busy or (0 < scores.backoff.failures < SCORE_TRIES)
+        # A long look-up moves on page by page.
+        stalled_s = now - max(self._context.progress_at, self._api.last_answer_at if self._look_up.busy else 0)
+        if self._connected and not self._busy and not self._pending.waiting_without(self._batches.faulty):
+            if self._batches.faulty:
+                return "Some turns could not be encoded; `cc-langfuse status` names their sessions."
+            trying = self._scores.busy or (0 < self._scores.backoff.failures < SCORE_TRIES)
             return None if trying and stalled_s < SCORE_PATIENCE_S else ""
-        failing = sorted((b for b in courier.backoffs if b.failure), key=lambda backoff: -backoff.failed_at)
+        failing = sorted((b for b in self._backoffs if b.failure), key=lambda backoff: -backoff.failed_at)
         for backoff in failing:
             unreachable = isinstance(backoff.failure, Unreachable) and backoff.failed_at - done_at > PATIENCE_S / 2
             # To leave in mid-request would make the next run wait out the read-back delay.
-            hopeless = unreachable and stalled_s > PATIENCE_S and not courier.posting
+            hopeless = unreachable and stalled_s > PATIENCE_S and not self._batches.busy
             if hopeless or isinstance(backoff.failure, Misconfigured):
                 return str(backoff.failure)
-        if stalled_s <= (max(timeout_s, PATIENCE_S) if courier.busy else timeout_s):
+        if stalled_s <= (max(timeout_s, PATIENCE_S) if self._busy else timeout_s):
             return None
-        silence = "has not confirmed all spans" if courier.connected else "did not answer"
-        cause = failing[0].failure if failing else f"{self._api.transport.route.host} {silence}."
+        silence = "has not confirmed all spans" if self._connected else "did not answer"
+        cause = failing[0].failure if failing else f"{self._endpoint.host} {silence}."
         return f"{cause} Gave up after {timeout_s:g} s (--timeout)."
+
+    def _account(self, reason: str) -> Drained:
+        pending, context = self._pending, self._context
+        pending.refresh()
+        problems, notes, refused = [], [], pending.set_aside
+        if pending.waiting:
+            next_run = "`cc-langfuse verify --repair`" if self._rules.pipes else "the next run"
+            problems.append(f"{reason} Spans that wait in the store for {next_run}: {pending.waiting:,}.".strip())
+        elif not self._connected:
+            problems.append(reason)
+        if refused:
+            problems.append(
+                f"Spans that were refused and set aside: {len(refused):,}. {refused[-1][1].reason} "
+                "`cc-langfuse status` lists them, and `cc-langfuse verify --repair` tries them again."
+            )
+        if older := pending.held_as("too_old"):
+            notes.append(_older_note(len(older)))
+        if kept := pending.held_as("kept_back"):
+            notes.append(f"Kept back by a project's opt-out or your patterns: {plural(len(kept), 'session')}.")
+        if context.already_held:
+            notes.append(f"Spans that Langfuse already held, and that were not sent again: {context.already_held:,}.")
+        if not pending.waiting and (self._scores.busy or self._scores.backoff.failure):
+            notes.append(f"Some scores wait for the next run. {self._scores.backoff.failure or 'Langfuse is slow.'}")
+        return Drained(context.delivered, pending.waiting + len(refused), " ".join(problems), notes)
 
 
 def _older_note(count: int) -> str:
     sessions = "1 older session was" if count == 1 else f"{count:,} older sessions were"
     return f"{sessions} not sent. To add history, run with --since DATE or --since all."
-
-
-def _account(courier: Courier, reason: str) -> Drained:
-    backlog, run = courier.backlog, courier.run
-    backlog.refresh()
-    problems, notes, refused = [], [], backlog.set_aside
-    if backlog.waiting:
-        next_run = "`cc-langfuse verify --repair`" if backlog.rules.pipes else "the next run"
-        problems.append(f"{reason} Spans that wait in the store for {next_run}: {backlog.waiting:,}.".strip())
-    elif not courier.connected:
-        problems.append(reason)
-    if refused:
-        problems.append(
-            f"Spans that were refused and set aside: {len(refused):,}. {refused[-1][1].reason} "
-            "`cc-langfuse status` lists them, and `cc-langfuse verify --repair` tries them again."
-        )
-    if backlog.too_old:
-        notes.append(_older_note(len(backlog.too_old)))
-    if run.already_held:
-        notes.append(f"Spans that Langfuse already held, and that were not sent again: {run.already_held:,}.")
-    if not backlog.waiting and (courier.scores.lane.busy or courier.scores.lane.backoff.failure):
-        notes.append(f"Some scores wait for the next run. {courier.scores.lane.backoff.failure or 'Langfuse is slow.'}")
-    return Drained(run.delivered, backlog.waiting + len(refused), " ".join(problems), notes)

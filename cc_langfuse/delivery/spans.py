@@ -20,15 +20,11 @@ from cc_langfuse.delivery.otlp import (
     encoded,
 )
 from cc_langfuse.model import Cost, Kind, Observation, Session, Turn, Usage
-from cc_langfuse.redaction import cut, cut_json, mask_observation
-from cc_langfuse.settings import Settings
+from cc_langfuse.policy import OutgoingText, Rules
+from cc_langfuse.redaction import Redactor
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.sessions import get_turn, observations_by_id
 
-# Metadata whose strings are ids or fixed words. Any other string may be conversation text.
-NOT_TEXT = frozenset(
-    {"message_id", "tool_use_id", "continues", "launched_by", "stop_reason", "iteration_type", "outcome", "trigger"}
-)
 TYPE, LEVEL, METADATA = OBSERVATION + "type", OBSERVATION + "level", OBSERVATION + "metadata"
 MODEL, USAGE, COST = OBSERVATION + "model.name", OBSERVATION + "usage_details", OBSERVATION + "cost_details"
 TRACE_METADATA = "langfuse.trace.metadata."
@@ -39,51 +35,11 @@ _TYPES = {kind: encoded({TYPE: {"turn": "agent", "prompt": "event"}.get(kind, ki
 _FAST = encoded({OBSERVATION + "model.parameters": '{"speed":"fast"}'})
 
 
-class Screen:
-    """Text was masked when it was stored. It is masked again if the patterns have changed since."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._redactor = settings.redactor()
-        self.shows_text = not settings.metadata_only
-
-    def label(self, text: str, session: Session) -> str:
-        """A name, which is sent in metadata-only mode too."""
-        return text if session.masking == self._redactor.fingerprint else self._redactor.mask(text)
-
-    def text(self, text: str, session: Session) -> str:
-        return cut(self.label(text, session), self._settings.max_chars) if self.shows_text else ""
-
-    def apply(self, observation: Observation, session: Session) -> None:
-        """Changes the observation in place."""
-        if session.masking != self._redactor.fingerprint:
-            mask_observation(observation, self._redactor)
-        if self.shows_text:
-            self._cut(observation)
-        else:
-            observation.input = observation.output = observation.thinking = observation.status = ""
-            observation.metadata = {key: value for key, value in observation.metadata.items() if _is_bare(key, value)}
-
-    def _cut(self, seen: Observation) -> None:
-        limit = self._settings.max_chars
-        if len(seen.input) > limit:
-            seen.input = (cut_json if seen.kind == "tool" else cut)(seen.input, limit)
-        if len(seen.output) + len(seen.thinking) + len(seen.status) > limit:
-            seen.output, seen.thinking, seen.status = (cut(t, limit) for t in (seen.output, seen.thinking, seen.status))
-        for key, value in seen.metadata.items():
-            if key not in NOT_TEXT and isinstance(value, str):
-                seen.metadata[key] = cut(value, limit)
-
-
-def _is_bare(key: str, value: Any) -> bool:
-    return key in NOT_TEXT or isinstance(value, int | float)
-
-
 class SpanEncoder:
     """The one way from the store to the wire; `preview` takes it too."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
-        self._store, self._screen, self._send_cost = store, Screen(settings), settings.send_cost
+    def __init__(self, store: Store, rules: Rules, redactor: Redactor) -> None:
+        self._store, self._text, self._send_cost = store, OutgoingText(rules, redactor), rules.send_cost
 
     def encode_turn(self, session: Session, turn_id: str, observations: list[Observation]) -> dict[str, bytes]:
         """Some observations of one turn, by id. They are masked and cut in place."""
@@ -91,24 +47,24 @@ class SpanEncoder:
         root = turn if turn is None or turn.root_id == turn.id else get_turn(self._store, turn.root_id)
         if turn is None or root is None:
             return {}
-        known = {seen.id: seen for seen in observations}
-        if self._screen.shows_text:
-            quoted = [id for seen in observations for id in seen.calls + seen.results if id not in known]
+        known = {o.id: o for o in observations}
+        if self._text.is_shown:
+            quoted = [id for o in observations for id in o.calls + o.results if id not in known]
             if quoted:
                 known |= observations_by_id(self._store, quoted)
-        for seen in known.values():
-            self._screen.apply(seen, session)
+        for o in known.values():
+            self._text.prepare(o, session)
         shared = self._trace_attributes(session, root)
         of_turn = {"agent_id": turn.agent_id, "link": turn.link, "task_id": root.labels.task_id}
         metadata = {key: value for key, value in of_turn.items() if value}
-        return {seen.id: encode(self._span(seen, turn, shared, metadata, known)) for seen in observations}
+        return {o.id: encode(self._span(o, turn, shared, metadata, known)) for o in observations}
 
     def _trace_attributes(self, session: Session, root: Turn) -> Raw:
-        labels, project = root.labels, self._screen.label(session.project, session)
+        labels, project = root.labels, self._text.masking.name(root.labels.project or session.project, session)
         metadata = {
             **labels.metadata,
             "project": project,
-            "git_branch": self._screen.label(root.branch, session) if self._screen.shows_text else "",
+            "git_branch": self._text.masking.name(root.branch, session) if self._text.is_shown else "",
             "cli_version": root.cli_version,
             "host": session.host,
             "task_id": labels.task_id,
@@ -118,7 +74,7 @@ class SpanEncoder:
             {
                 "session.id": session.id,
                 "user.id": labels.user_id,
-                "langfuse.trace.name": self._screen.label(root.name, session),
+                "langfuse.trace.name": self._text.masking.name(root.name, session),
                 "langfuse.trace.tags": list(dict.fromkeys(tags)),
                 "langfuse.environment": labels.environment,
                 "langfuse.release": labels.release,
@@ -127,50 +83,50 @@ class SpanEncoder:
         )
 
     def _span(
-        self, seen: Observation, turn: Turn, shared: Raw, of_turn: dict[str, str], known: Mapping[str, Observation]
+        self, o: Observation, turn: Turn, shared: Raw, of_turn: dict[str, str], known: Mapping[str, Observation]
     ) -> Span:
-        attributes: list[Attribute | Raw] = [shared, _TYPES[seen.kind]]
-        metadata = seen.metadata | of_turn
-        if seen.kind == "generation":
-            attributes += self._billing(seen, metadata)
-            if self._screen.shows_text:
-                attributes += _json(INPUT, _chat_input(seen, known)), _json(OUTPUT, _chat_output(seen, known))
+        attributes: list[Attribute | Raw] = [shared, _TYPES[o.kind]]
+        metadata = o.metadata | of_turn
+        if o.kind == "generation":
+            attributes += self._billing(o, metadata)
+            if self._text.is_shown:
+                attributes += _json(INPUT, _chat_input(o, known)), _json(OUTPUT, _chat_output(o, known))
         else:
-            if seen.input:
-                attributes.append(Attribute(INPUT, Text(seen.input)))
-            if seen.output:
-                attributes.append(Attribute(OUTPUT, Text(seen.output)))
+            if o.input:
+                attributes.append(Attribute(INPUT, Text(o.input)))
+            if o.output:
+                attributes.append(Attribute(OUTPUT, Text(o.output)))
         if metadata:
             attributes.append(_json(METADATA, metadata))
-        if seen.level != "DEFAULT":
-            attributes.append(Attribute(LEVEL, Text(seen.level)))
-        if seen.status:
-            attributes.append(Attribute(STATUS_MESSAGE, Text(seen.status)))
+        if o.level != "DEFAULT":
+            attributes.append(Attribute(LEVEL, Text(o.level)))
+        if o.status:
+            attributes.append(Attribute(STATUS_MESSAGE, Text(o.status)))
         return Span(
             turn.trace_id,
-            seen.id,
-            seen.name,
-            f"{seen.start_ms * 1_000_000}",
-            f"{max(seen.start_ms, seen.end_ms) * 1_000_000}",
+            o.id,
+            o.name,
+            f"{o.start_ms * 1_000_000}",
+            f"{max(o.start_ms, o.end_ms) * 1_000_000}",
             attributes,
-            turn.parent_id if seen.id == turn.id else turn.id,
-            STATUS_ERROR if seen.level == "ERROR" else None,
+            turn.parent_id if o.id == turn.id else turn.id,
+            STATUS_ERROR if o.level == "ERROR" else None,
         )
 
-    def _billing(self, seen: Observation, metadata: dict[str, Any]) -> list[Attribute | Raw]:
-        attributes: list[Attribute | Raw] = [_json(USAGE, _buckets(seen.usage) if seen.usage else UNKNOWN_USAGE)]
-        if seen.model:
-            attributes.append(Attribute(MODEL, Text(seen.model)))
-        if seen.fast:
+    def _billing(self, o: Observation, metadata: dict[str, Any]) -> list[Attribute | Raw]:
+        attributes: list[Attribute | Raw] = [_json(USAGE, _buckets(o.usage) if o.usage else UNKNOWN_USAGE)]
+        if o.model:
+            attributes.append(Attribute(MODEL, Text(o.model)))
+        if o.fast:
             attributes.append(_FAST)
-        if seen.usage and seen.usage.web_searches:
+        if o.usage and o.usage.web_searches:
             # As a usage key it would count as tokens.
-            metadata["web_searches"] = seen.usage.web_searches
-        if seen.cost and self._send_cost:
-            cost = _buckets(seen.cost)
-            if seen.cost.web_searches:
-                cost["web_search"] = seen.cost.web_searches
-            cost["total"] = seen.cost.total
+            metadata["web_searches"] = o.usage.web_searches
+        if o.cost and self._send_cost:
+            cost = _buckets(o.cost)
+            if o.cost.web_searches:
+                cost["web_search"] = o.cost.web_searches
+            cost["total"] = o.cost.total
             attributes.append(_json(COST, cost))
         return attributes
 

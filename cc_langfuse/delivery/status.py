@@ -9,14 +9,15 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cc_langfuse.delivery.endpoint import destination_of, endpoint_of
-from cc_langfuse.delivery.pending import Backlog
-from cc_langfuse.delivery.recorded import LastRun, last_error, last_run, unsent_pipes
-from cc_langfuse.delivery.rules import rules_for
+from cc_langfuse.delivery.pending import Pending, destination_of
 from cc_langfuse.model import Scope
+from cc_langfuse.policy import Rules
+from cc_langfuse.recorded import latest_sending, unsent_pipes
 from cc_langfuse.settings import Settings
+from cc_langfuse.settings.endpoint import endpoint_of
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.outbox import Destination, incomplete_sessions, last_sent, one_moment, spans_by_id, turn_counts
+from cc_langfuse.store.health import last_delivery_error
+from cc_langfuse.store.outbox import Destination, incomplete_sessions, last_sent, spans_by_id, turn_counts
 from cc_langfuse.store.sessions import turns_of
 
 TurnState = Literal["local", "waiting", "streaming", "delivered", "set_aside"]
@@ -39,6 +40,9 @@ class DeliveryStatus(Struct, frozen=True):
     unconfirmed: int = 0
     # Sessions that `--since all` would add.
     older_sessions: int = 0
+    kept_back_sessions: int = 0
+    # Sessions that are still to be read, or read again, before anything of them is sent.
+    unread_sessions: int = 0
     last_delivery_ms: int | None = None
     last_error: str = ""
     last_error_ms: int | None = None
@@ -64,31 +68,33 @@ def delivery_status(
     turn_counts_of: Iterable[str] | None = None,
 ) -> DeliveryStatus:
     """`turn_counts_of` names the sessions whose turns are counted; None is all."""
-    backlog = _backlog(store, settings, destination)
-    if backlog is None:
+    pending = _pending(store, settings, destination)
+    if pending is None:
         return DeliveryStatus()
-    with one_moment(store):
-        incomplete = incomplete_sessions(store, backlog.destination.n)
-        backlog.look_at(incomplete)
-        roots = {place.root_id for place in backlog.unfinished()}
+    with store.snapshot():
+        incomplete = incomplete_sessions(store, pending.destination.n)
+        pending.look_at(incomplete)
+        roots = {turn.root_id for turn in pending.unfinished()}
         counts = turn_counts(
-            store, backlog.destination.n, turn_counts_of, incomplete=incomplete, unfinished_roots=roots
+            store, pending.destination.n, turn_counts_of, incomplete=incomplete, unfinished_roots=roots
         )
-    destination, (error, error_ms) = backlog.destination, last_error(store)
-    stopped = (error_ms or 0) > destination.last_delivery_ms and bool(backlog.waiting or not destination.n)
+    destination, (error, error_ms) = pending.destination, last_delivery_error(store)
+    stopped = (error_ms or 0) > destination.last_delivery_ms and bool(pending.waiting or not destination.n)
     return DeliveryStatus(
         host=destination.host,
-        backlog=backlog.waiting,
-        unconfirmed=sum(len(parcel.span_ids) for _, parcel in backlog.parcels if parcel.state == "unsure"),
-        older_sessions=len(backlog.too_old),
+        backlog=pending.waiting,
+        unconfirmed=sum(len(spans.span_ids) for _, spans in pending.undelivered if spans.state == "unconfirmed"),
+        older_sessions=len(pending.held_as("too_old")),
+        kept_back_sessions=len(pending.held_as("kept_back")),
+        unread_sessions=len(pending.held_as("unread")),
         last_delivery_ms=destination.last_delivery_ms or None,
         last_error=error,
         last_error_ms=error_ms,
-        failing=stopped or any(parcel.suspect for _, parcel in backlog.parcels),
+        failing=stopped or any(spans.keeps_failing for _, spans in pending.undelivered),
         set_aside=[
-            SetAside(span.id, span.name, place.trace_id, place.session_id, parcel.at_ms, parcel.reason)
-            for place, parcel in backlog.set_aside
-            for span in spans_by_id(store, parcel.span_ids)
+            SetAside(span.id, span.name, turn.trace_id, turn.session_id, spans.at_ms, spans.reason)
+            for turn, spans in pending.set_aside
+            for span in spans_by_id(store, spans.span_ids)
         ],
         turn_counts=counts,
     )
@@ -97,14 +103,14 @@ def delivery_status(
 def turn_deliveries(store: Store, settings: Settings, session_id: str) -> dict[str, TurnDelivery]:
     """By turn id, for every turn of the session. A root's state covers the subagents in its trace."""
     turns = turns_of(store, session_id)
-    backlog = _backlog(store, settings)
-    if backlog is None:
+    pending = _pending(store, settings)
+    if pending is None:
         return {turn.id: TurnDelivery("local") for turn in turns}
-    backlog.look_at([session_id])
-    destination = backlog.destination
+    pending.look_at([session_id])
+    destination = pending.destination
     sent = last_sent(store, destination.n, (turn.id for turn in turns))
-    refused = {id for place, _ in backlog.set_aside for id in (place.turn_id, place.root_id)}
-    unfinished = {id for place in backlog.unfinished() for id in (place.turn_id, place.root_id)}
+    refused = {id for ref, _ in pending.set_aside for id in (ref.turn_id, ref.root_id)}
+    unfinished = {id for ref in pending.unfinished() for id in (ref.turn_id, ref.root_id)}
     has_page = destination.project_id and not destination.project_id.startswith("key:")
     traces_url = f"{destination.host}/project/{quote(destination.project_id, safe='')}/traces/"
     deliveries = {}
@@ -114,7 +120,9 @@ def turn_deliveries(store: Store, settings: Settings, session_id: str) -> dict[s
             state = "set_aside"
         elif turn.id in sent and turn.id not in unfinished:
             state = "delivered" if turn.closed else "streaming"
-        elif session_id in backlog.sessions and (backlog.rules.subagents or not turn.agent_id):
+        elif (session_id in pending.sessions or session_id in pending.held_as("unread")) and (
+            pending.rules.subagents or not turn.agent_id
+        ):
             state = "waiting"
         else:
             state = "local"
@@ -124,22 +132,24 @@ def turn_deliveries(store: Store, settings: Settings, session_id: str) -> dict[s
 
 def undelivered_sessions(store: Store, settings: Settings) -> set[str]:
     """The sessions of which some run could still send something, whatever folders it watches."""
-    backlog = _backlog(store, settings)
-    if backlog is None:
+    pending = _pending(store, settings)
+    if pending is None:
         return set()
-    anywhere = Backlog(store, backlog.destination, replace(backlog.rules, folders=("",), whole_folders=False))
-    incomplete = incomplete_sessions(store, backlog.destination.n)
-    backlog.look_at(incomplete)
+    anywhere = Pending(store, pending.destination, replace(pending.rules, folders=("",), whole_folders=False))
+    incomplete = incomplete_sessions(store, pending.destination.n)
+    pending.look_at(incomplete)
     anywhere.look_at(incomplete)
-    return {place.session_id for view in (backlog, anywhere) for place in view.unfinished()}
+    return {turn.session_id for view in (pending, anywhere) for turn in view.unfinished()} | anywhere.held_as("unread")
 
 
-def _backlog(store: Store, settings: Settings, destination: Destination | None = None) -> Backlog | None:
+def _pending(store: Store, settings: Settings, destination: Destination | None = None) -> Pending | None:
     """As the latest run saw it: a service may have other flags and keys than the shell that asks."""
-    route, run = endpoint_of(settings), last_run(store)
-    if route and (run is None or run.route != route) and settings.trace:
-        run = LastRun(route, rules_for(settings, Scope(settings.watch_dirs)))
-    if run is None:
+    endpoint, run = endpoint_of(settings), latest_sending(store)
+    if endpoint and settings.trace and (run is None or run.endpoint != endpoint):
+        rules = Rules.of(settings, Scope(settings.watch_dirs))
+    elif run and run.endpoint:
+        endpoint, rules = run.endpoint, run.rules
+    else:
         return None
-    rules = replace(run.rules, transcripts=run.rules.transcripts | unsent_pipes(store))
-    return Backlog(store, destination or destination_of(store, run.route, rules.since_ms), rules)
+    rules = replace(rules, transcripts=rules.transcripts | unsent_pipes(store))
+    return Pending(store, destination or destination_of(store, endpoint, rules.since_ms), rules)

@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator
 from threading import Event
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from cc_langfuse.delivery.endpoint import DAY_MS, destination_of
 from cc_langfuse.delivery.http import Failure, Transport
 from cc_langfuse.delivery.langfuse import IDS_PER_QUERY, Api, NoReadBack
-from cc_langfuse.delivery.recorded import last_run, unsent_pipes
+from cc_langfuse.delivery.pending import destination_of
 from cc_langfuse.delivery.sender import Drained, Sender
 from cc_langfuse.delivery.status import SetAside, delivery_status
 from cc_langfuse.errors import UserError
-from cc_langfuse.model import Scope, now_ms
+from cc_langfuse.model import DAY_MS, Scope, now_ms
+from cc_langfuse.recorded import as_recorded, strictest_rules, unsent_pipes
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.outbox import (
@@ -25,9 +26,9 @@ from cc_langfuse.store.outbox import (
     SentTurn,
     destination_for_project,
     last_sent,
-    parcels_of,
     sent_spans,
     sent_turns,
+    undelivered_of,
 )
 
 # An idle server makes a span readable in about a second.
@@ -62,7 +63,7 @@ class Audit(Struct):
 class Verifier:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings, self._api = store, settings, Api(Transport(settings))
-        self._destination: Destination = destination_of(store, self._api.transport.route, None)
+        self._destination: Destination = destination_of(store, self._api.transport.endpoint, None)
         self._v3 = False
 
     @property
@@ -82,7 +83,9 @@ class Verifier:
             raise UserError(str(failure)) from failure
 
     def repair(self, missing: list[Discrepancy]) -> Drained:
-        """Sends what is missing, set aside or begun, as far as both today's settings and the latest run's allow."""
+        """Sends what is missing, set aside or begun, as far as both today's settings and the recorded ones allow."""
+        scope = Scope(transcripts=tuple(unsent_pipes(self._store)))
+        rules = replace(strictest_rules(self._store, self._settings, scope), follow_begun=True)
         outbox, by_turn = Outbox(self._store, self._destination.n), defaultdict(list)
         with self._store.transaction():
             held = self._held_ids()
@@ -91,15 +94,14 @@ class Verifier:
                     by_turn[span.turn_id].append(span.span_id)
             # As if their outcome were unknown: the sender looks once more, and only after the read-back delay.
             for turn_id, sent_ms in last_sent(self._store, self._destination.n, by_turn).items():
-                outbox.hold(turn_id, by_turn[turn_id], "unsure", at_ms=sent_ms)
+                outbox.hold(turn_id, by_turn[turn_id], "unconfirmed", at_ms=sent_ms)
         reading_done = Event()
         reading_done.set()
-        run, scope = last_run(self._store), Scope(transcripts=tuple(unsent_pipes(self._store)))
-        settings = run.limit(self._settings) if run else self._settings
-        return Sender(settings, scope, repairing=True, api=self._api).drain(reading_done, Event(), Event())
+        settings = as_recorded(self._store, self._settings, beside_a_run=False)
+        return Sender(settings, rules, self._api).drain(reading_done, Event(), Event())
 
     def undelivered(self) -> int:
-        destination = destination_of(self._store, self._api.transport.route, None)
+        destination = destination_of(self._store, self._api.transport.endpoint, None)
         status = delivery_status(self._store, self._settings, destination, turn_counts_of=())
         return status.backlog + len(status.set_aside)
 
@@ -113,7 +115,7 @@ class Verifier:
                 since_ms = max(since_ms, now_ms() - project.retention_days * DAY_MS)
         by_trace = defaultdict(list)
         for turn in sent_turns(self._store, self._destination.n, since_ms):
-            by_trace[turn.place.trace_id].append(turn)
+            by_trace[turn.ref.trace_id].append(turn)
         audit, traces, held = Audit(self._destination.host), list(by_trace), self._held_ids()
         for first in range(0, len(traces), IDS_PER_QUERY):
             progress(first, len(traces))
@@ -127,20 +129,25 @@ class Verifier:
         return audit
 
     def _compare(self, turns: list[SentTurn], held: set[str]) -> Iterator[Discrepancy]:
-        spans = [(turn, span) for turn in turns for span in sent_spans(self._store, turn) if span.id not in held]
+        spans = [
+            (turn, span)
+            for turn in turns
+            for span in sent_spans(self._store, self._destination.n, turn)
+            if span.id not in held
+        ]
         if not spans:
             return
         unreadable_ms = max(turn.sent_ms for turn in turns) + READABLE_AFTER_MS - now_ms()
-        traces, starts = list({turn.place.trace_id for turn in turns}), [span.start_ms for _, span in spans]
+        traces, starts = list({turn.ref.trace_id for turn in turns}), [span.start_ms for _, span in spans]
         copies = self._copies(traces, starts)
-        if unreadable_ms > 0 and not all(copies[turn.place.trace_id, span.id] for turn, span in spans):
+        if unreadable_ms > 0 and not all(copies[turn.ref.trace_id, span.id] for turn, span in spans):
             time.sleep(min(unreadable_ms, READABLE_AFTER_MS) / 1000)
             copies = self._copies(traces, starts)
         recent_ms = now_ms() - self._settings.readback_delay_s * 1000
         for turn, span in spans:
-            place, recent = turn.place, turn.sent_ms > recent_ms
-            count = copies[place.trace_id, span.id]
-            yield Discrepancy(span.id, span.name, place.trace_id, place.turn_id, place.session_id, count, recent)
+            ref, recent = turn.ref, turn.sent_ms > recent_ms
+            count = copies[ref.trace_id, span.id]
+            yield Discrepancy(span.id, span.name, ref.trace_id, ref.turn_id, ref.session_id, count, recent)
 
     def _copies(self, traces: list[str], starts: list[int]) -> Counter[tuple[str | None, str]]:
         try:
@@ -153,4 +160,4 @@ class Verifier:
             return self._copies(traces, starts)
 
     def _held_ids(self) -> set[str]:
-        return {id for _, parcel in parcels_of(self._store, self._destination.n) for id in parcel.span_ids}
+        return {id for _, spans in undelivered_of(self._store, self._destination.n) for id in spans.span_ids}

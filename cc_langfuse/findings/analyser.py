@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import math
 import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -12,10 +14,11 @@ from msgspec import Struct
 from cc_langfuse.figures import percent, plural
 from cc_langfuse.findings import audit
 from cc_langfuse.findings.rules import ApiErrors, Found, Loops, Outage, Streak, add_evidence
+from cc_langfuse.model import FAILURES, STOPS
 from cc_langfuse.settings import Settings
-from cc_langfuse.shell.output import error_line
-from cc_langfuse.store import findings
-from cc_langfuse.store.database import Store
+from cc_langfuse.shell.lines import understand
+from cc_langfuse.store import findings, health, reading
+from cc_langfuse.store.database import Store, StoreError
 from cc_langfuse.store.findings import Detail, Outline, Progress
 from cc_langfuse.tools import EDIT_TOOLS, READ_TOOLS, SHELL_TOOLS
 
@@ -23,10 +26,12 @@ if TYPE_CHECKING:
     from cc_langfuse.settings import Settings
 
 
+log = logging.getLogger(__name__)
+
 # Below this, a high share of failures is chance.
 _MIN_FAILURES = 5
 # Raise it when a rule changes, so that stored sessions are analysed again.
-_RULES_VERSION = 2
+_RULES_VERSION = 3
 _SESSIONS_PER_TRANSACTION = 200
 
 
@@ -37,8 +42,7 @@ class _State(Struct, array_like=True):
     outages: dict[str, Outage] = {}
     calls: list[str] = []
     failures: list[str] = []
-    # Commands that printed an error, but whose line succeeded.
-    hidden_failures: int = 0
+    printed_errors: int = 0
     last_call_ms: int = 0
 
 
@@ -48,139 +52,143 @@ _decode_state = msgspec.json.Decoder(_State).decode
 class Analyser:
     def __init__(self, store: Store, settings: Settings, progress: Progress) -> None:
         self.progress = progress
-        self.ledger = Found(store, progress)
+        self.found = Found(store, progress)
         self.command_names: list[tuple[int, str]] = []
         self.excerpts: list[tuple[int, str]] = []
         self._settings = settings
         self._state = _decode_state(progress.state) if progress.state else _State()
         rounds = settings.edit_loop_rounds, settings.failure_loop_rounds
-        self._loops = Loops(self.ledger, self._state.streaks, progress.cwd, *rounds)
-        self._api_errors = ApiErrors(self.ledger, self._state.outages)
+        self._loops = Loops(self.found, self._state.streaks, progress.cwd, *rounds)
+        self._api_errors = ApiErrors(self.found, self._state.outages)
 
-    def read(self, steps: Iterable[Outline]) -> None:
-        """A final step comes once. An open one comes in every pass, so nothing may count it."""
+    def read(self, outlines: Iterable[Outline]) -> None:
+        """A final outline comes once. An open one comes in every pass, so nothing may count it."""
         calls_before = self.progress.tool_calls
-        for step in steps:
-            if step.kind == "generation":
-                self._api_errors.response(step)
-            elif step.kind == "tool":
-                self._tool_call(step)
-            elif step.final and step.kind == "event":
-                self._api_errors.error(step)
-            elif step.final and not step.agent_id:
+        for outline in outlines:
+            if outline.kind == "generation":
+                self._api_errors.response(outline)
+            elif outline.kind == "tool":
+                self._tool_call(outline)
+            elif outline.final and outline.kind == "event":
+                self._api_errors.error(outline)
+            elif outline.final and not outline.agent_id:
                 self.progress.prompts += 1
         if self.progress.tool_calls > calls_before:
             self._judge_session()
         self.progress.state = msgspec.json.encode(self._state)
 
-    def _tool_call(self, step: Outline) -> None:
-        if step.tool in SHELL_TOOLS:
-            self._command(step)
-        if not step.final:
+    def _tool_call(self, outline: Outline) -> None:
+        if outline.tool in SHELL_TOOLS:
+            self._command(outline)
+        if not outline.final:
             return
         self.progress.tool_calls += 1
-        self._state.last_call_ms = step.end_ms
-        add_evidence(self._state.calls, step.id)
-        if step.level == "ERROR":
+        self._state.last_call_ms = outline.end_ms
+        add_evidence(self._state.calls, outline.id)
+        if outline.outcome in FAILURES:
             self.progress.failed_calls += 1
-            add_evidence(self._state.failures, step.id)
-        if step.tool == "Grep" and step.excerpt:
-            self.excerpts.append((step.n, step.excerpt))
-            audit.note_access(self.ledger, step, step.excerpt, "read", self.progress.cwd)
-        elif step.tool in READ_TOOLS and step.text:
-            self._loops.read(step)
-            audit.note_access(self.ledger, step, step.text, "read", self.progress.cwd)
-        elif step.tool in EDIT_TOOLS and step.text:
-            self.progress.edits += step.level == "DEFAULT"
-            self._loops.edit(step)
-            audit.note_access(self.ledger, step, step.text, "write", self.progress.cwd)
+            self._state.printed_errors += outline.outcome == "printed_error"
+            add_evidence(self._state.failures, outline.id)
+        if outline.searched_path:
+            self.excerpts.append((outline.n, outline.searched_path))
+            audit.note_access(self.found, outline, outline.searched_path, "read", self.progress)
+        elif outline.tool in READ_TOOLS and outline.text:
+            self._loops.read(outline)
+            audit.note_access(self.found, outline, outline.text, "read", self.progress)
+        elif outline.tool in EDIT_TOOLS and outline.text:
+            self.progress.edits += outline.outcome == "succeeded"
+            self._loops.edit(outline)
+            audit.note_access(self.found, outline, outline.text, "write", self.progress)
 
-    def _command(self, step: Outline) -> None:
-        line = audit.understand(step)
+    def _command(self, outline: Outline) -> None:
+        line = understand(outline.text, outline.tool)
         if line.risk:
-            audit.note_risk(self.ledger, step, *line.risk)
-        if step.final:
-            self.command_names += [(step.n, name) for name in line.names]
-            if error := "" if line.only_shows else error_line(step.excerpt):
-                self.excerpts.append((step.n, error))
-                self._state.hidden_failures += 1
-                add_evidence(self._state.failures, step.id)
-            if step.level != "WARNING":
-                self._loops.run(step, line.essence, failed=step.level == "ERROR" or bool(error and line.hides_status))
+            audit.note_risk(self.found, outline, *line.risk)
+        if outline.final:
+            self.command_names += [(outline.n, name) for name in line.names]
+            if outline.outcome not in STOPS:
+                self._loops.run(outline)
             for path, access in line.files:
-                audit.note_access(self.ledger, step, path, access, self.progress.cwd)
+                audit.note_access(self.found, outline, path, access, self.progress)
 
     def _judge_session(self) -> None:
         progress, settings, state = self.progress, self._settings, self._state
-        key, calls, failed = progress.session_id, progress.tool_calls, progress.failed_calls + state.hidden_failures
+        key, calls, failed = progress.session_id, progress.tool_calls, progress.failed_calls
         if calls > settings.inefficient_calls and progress.edits < settings.inefficient_edits:
             summary = f"Likely inefficient: {calls} tool calls and {plural(progress.edits, 'edit')}"
             detail = Detail(last_ms=state.last_call_ms, evidence=state.calls)
-            self.ledger.note("inefficient_session", key, None, calls, summary, detail)
+            self.found.note("inefficient_session", key, None, calls, summary, detail)
         elif progress.revision:
-            self.ledger.withdraw("inefficient_session", key)
+            self.found.withdraw("inefficient_session", key)
         if failed >= _MIN_FAILURES and failed / calls >= settings.error_share:
-            how = "failed or printed errors" if state.hidden_failures else "failed"
+            how = "failed or printed errors" if state.printed_errors else "failed"
             summary = f"Likely inefficient: {failed} of {calls} tool calls {how} ({percent(failed / calls)})"
             detail = Detail(last_ms=state.last_call_ms, evidence=state.failures)
-            self.ledger.note("error_dense_session", key, None, failed, summary, detail)
+            self.found.note("error_dense_session", key, None, failed, summary, detail)
         elif progress.revision:
-            self.ledger.withdraw("error_dense_session", key)
+            self.found.withdraw("error_dense_session", key)
 
 
-def refresh_findings(store: Store, settings: Settings, budget_s: float | None = None) -> bool:
-    """Analyses the sessions that changed. True when none is left; with a budget it stops soon after that time."""
-    deadline = time.monotonic() + (float("inf") if budget_s is None else budget_s)
-    rules = _rules(settings)
+def refresh_findings(store: Store, settings: Settings, budget_s: float = math.inf) -> bool:
+    """Analyses the sessions that changed, and stops soon after the budget. True when none is left.
+
+    Only the holder of the writer lock may call it.
+    """
+    deadline, rules = time.monotonic() + budget_s, str((_RULES_VERSION, *settings.thresholds))
     if findings.position(store)[0] != rules:
         findings.start_over(store, rules)
     while True:
-        rules_in_use, cursor = findings.position(store)
-        if rules_in_use != rules:
-            # A process with other thresholds has taken over. To take it back would undo its work, for ever.
-            return True
         # Read before the sessions: whatever is written from here on has a later revision.
         up_to = store.revision
-        waiting = findings.pending(store, cursor, _SESSIONS_PER_TRANSACTION)
+        waiting = findings.pending(store, findings.position(store)[1], _SESSIONS_PER_TRANSACTION)
         if not waiting:
             return True
-
-        done = []
+        done, faults = [], {}
         for progress in waiting:
-            if progress.revision and findings.has_late_result(store, progress):
-                progress = findings.start_session_over(store, progress)
-            done.append(analyser := Analyser(store, settings, progress))
-            analyser.read(findings.new_steps(store, progress, up_to))
+            try:
+                done.append(_analyse(store, settings, progress, up_to))
+            except StoreError:
+                raise
+            except Exception as error:
+                log.debug("while analysing session %s", progress.session_id, exc_info=True)
+                faults[progress.session_id] = type(error).__name__
             if time.monotonic() >= deadline:
                 break
-        finished = len(done) == len(waiting) < _SESSIONS_PER_TRANSACTION
+        finished = len(done) + len(faults) == len(waiting) < _SESSIONS_PER_TRANSACTION
+        # Sessions can share a revision, so the cursor stops short of the last one's.
+        cursor = up_to if finished else min(up_to, progress.session_revision - 1)
         with store.transaction():
-            if findings.position(store) != (rules, cursor):
-                finished = False
-            else:
-                # Sessions can share a revision, so the cursor stops short of the last one's.
-                _save(store, done, up_to, min(up_to, up_to if finished else done[-1].progress.session_revision - 1))
+            _save(store, done, up_to, cursor)
+            _note_faults(store, faults, up_to)
         if finished or time.monotonic() >= deadline:
             return finished
 
 
-def has_other_thresholds(store: Store, settings: Settings) -> bool:
-    """Whether `refresh_findings` would replace findings that were made with other settings."""
-    return findings.position(store)[0] not in ("", _rules(settings))
+def _analyse(store: Store, settings: Settings, progress: Progress, up_to: int) -> Analyser:
+    if progress.revision and findings.has_late_result(store, progress):
+        progress = findings.start_session_over(store, progress)
+    analyser = Analyser(store, settings, progress)
+    analyser.read(findings.new_outlines(store, progress, up_to))
+    return analyser
 
 
-def _rules(s: Settings) -> str:
-    thresholds = s.inefficient_calls, s.inefficient_edits, s.error_share, s.edit_loop_rounds, s.failure_loop_rounds
-    return str((_RULES_VERSION, *thresholds))
+def _note_faults(store: Store, faults: dict[str, str], up_to: int) -> None:
+    """Such a session keeps the findings that it has, and is tried again when it changes."""
+    for session_id, error in faults.items():
+        problem = f"Session {session_id} could not be analysed for findings ({error}). Please report this."
+        log.warning("%s", problem)
+        health.note_problem(store, "analysis", session_id, problem)
+        findings.pass_over(store, session_id, up_to)
 
 
 def _save(store: Store, done: list[Analyser], up_to: int, cursor: int) -> None:
-    untouched = findings.untouched(store, (each.progress for each in done))
-    done = [each for each in done if each.progress.session_id in untouched]
-    found = {finding.id: finding for each in done for finding in each.ledger.found.values()}
+    # `forget` runs in a process of its own, and may have done so meanwhile.
+    done = [each for each in done if not reading.is_forgotten(store, each.progress.session_id)]
+    health.clear_problems(store, "analysis", (each.progress.session_id for each in done))
+    found = {finding.id: finding for each in done for finding in each.found.findings.values()}
     # A session that was read from its start keeps only what was found this time.
     earlier = findings.standing_ids(store, (each.progress.session_id for each in done if not each.progress.revision))
-    findings.withdraw(store, earlier.union(*(each.ledger.withdrawn for each in done)) - found.keys())
+    findings.withdraw(store, earlier.union(*(each.found.withdrawn for each in done)) - found.keys())
     findings.save(store, found.values())
     findings.keep_excerpts(store, (excerpt for each in done for excerpt in each.excerpts))
     names = (name for each in done for name in each.command_names)

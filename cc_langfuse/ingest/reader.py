@@ -5,24 +5,25 @@ from __future__ import annotations
 import logging
 import math
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from msgspec import Struct
 
+from cc_langfuse.ingest.context import ReaderContext
 from cc_langfuse.ingest.hook_events import absorb_hook_events
+from cc_langfuse.ingest.read_again import is_outdated, read_again
 from cc_langfuse.ingest.settle import Settling, settle_finished_agents
 from cc_langfuse.ingest.sources import Sources
-from cc_langfuse.ingest.update import Context, SessionUpdate, position_of
+from cc_langfuse.ingest.update import SessionUpdate, position_of
 from cc_langfuse.model import Scope
-from cc_langfuse.pricing import LookUp, public_listing
 from cc_langfuse.settings import Settings
-from cc_langfuse.store import reading
+from cc_langfuse.store import health, projects, reading
 from cc_langfuse.store.database import Store, StoreError
-from cc_langfuse.store.sessions import assign_hosts, reprice
+from cc_langfuse.store.sessions import assign_hosts, confirm_hosts, reprice, save_session
 from cc_langfuse.transcripts import layout
-from cc_langfuse.transcripts.chunks import DecodedChunk, chunks_from, identify, is_something_else
+from cc_langfuse.transcripts.chunks import DecodedChunk, chunks_from, is_something_else
 from cc_langfuse.transcripts.layout import Stamp
 from cc_langfuse.turns.closing import BRIEF_S, Mode
 
@@ -90,34 +91,42 @@ class ReadQueue:
 Slice = list[tuple[Work, list[tuple[str, DecodedChunk]]]]
 
 
+class _Result(Struct):
+    """What is left to do for a session after its update."""
+
+    unread: dict[str, None]
+    displaced: list[str]
+    # How soon to come back, if something is still open.
+    wait_s: float | None = None
+
+
 class Reader:
-    """Several may work on one store: an offset is checked again inside the transaction that moves it."""
+    """Only the holder of the writer lock may make one. `is_a_run` is false for a report and for `open`."""
 
     def __init__(
-        self,
-        store: Store,
-        settings: Settings,
-        scope: Scope,
-        mode: Mode = "watch",
-        public_prices: LookUp = public_listing,
+        self, store: Store, settings: Settings, scope: Scope, mode: Mode = "watch", *, is_a_run: bool = True
     ) -> None:
-        self.context = Context(store, settings, scope, mode, public_prices)
+        self.context = ReaderContext(store, settings, scope, mode, is_a_run=is_a_run)
         self.tally = self.context.tally
         self.sources = Sources(scope, self._session_of)
         self.bytes_found = 0
+        # Those that have a file in the scope.
+        self.sessions: set[str] = set()
         self._store, self._queue = store, ReadQueue()
         self._sessions: dict[str, str] = {}
         self._stamps: dict[str, Stamp] = {}
         # When to look again at each session that has something open.
         self._due: dict[str, float] = {}
-        for path, session_id, size, mtime_ns, _ in (known := list(reading.known_files(store))):
-            self._sessions[path], self._stamps[path] = session_id, (size, mtime_ns)
-        self.sessions = {session_id for path, session_id, *_ in known if self.sources.holds(path)}
-        self._due = {
-            session_id: 0.0 for _, session_id, *_, unsettled in known if unsettled and session_id in self.sessions
-        }
+        # Sessions that an earlier reader read, each with its size. They wait behind all else.
+        self._outdated: dict[str, int] = {}
+        self._outdated_paths: set[str] = set()
+        self._problems_saved = dict.fromkeys(health.problem_subjects(store, "reading"), "")
+        self._load_files()
         reprice(store, self.context.prices)
+        if is_a_run:
+            confirm_hosts(store, settings.host)
         assign_hosts(store, settings.folder_hosts)
+        self._find_missing_folders()
 
     def scan(self) -> None:
         """Queues all that has changed since it was read."""
@@ -129,7 +138,13 @@ class Reader:
     ) -> list[str]:
         """Queues those of the files that have changed, and gives their paths."""
         stamps = self._stamps
-        changed = {path: stamp for path, stamp in found if stamps.get(path) != stamp and (stamp[0] or path in stamps)}
+        changed, outdated = {}, []
+        for path, stamp in found:
+            if stamps.get(path) != stamp and (stamp[0] or path in stamps):
+                changed[path] = stamp
+            if path in self._outdated_paths:
+                outdated.append(path)
+        self._note_outdated(outdated)
         for error in errors:
             self.tally.unreadable(str(error.filename), error)
         for path in sorted(changed, key=lambda path: self._rank(path, changed[path])):
@@ -142,7 +157,7 @@ class Reader:
 
     @property
     def has_backlog(self) -> bool:
-        return bool(self._queue)
+        return bool(self._queue or self._outdated)
 
     def next_due(self) -> float:
         """By the monotonic clock."""
@@ -156,9 +171,9 @@ class Reader:
         self._queue_due()
         if self.context.reload_prices():
             reprice(self._store, self.context.prices)
-        if not self._queue:
+        self._save_problems()
+        if not self.has_backlog:
             return False
-        self.context.processes.refresh()
         sliced = self._read_ahead()
         try:
             self._commit(sliced)
@@ -189,6 +204,51 @@ class Reader:
         self.sessions.add(session_id)
         self._commit([(Work(session_id, {path: None}), [(path, chunk)])])
 
+    def _load_files(self) -> None:
+        unsettled, old_bytes = set(), Counter[str]()
+        for record in reading.known_files(self._store):
+            if not record.replaced:
+                self._sessions[record.path] = record.session_id
+                self._stamps[record.path] = record.size, record.mtime_ns
+            if self.sources.holds(record.path):
+                self.sessions.add(record.session_id)
+            if record.unsettled:
+                unsettled.add(record.session_id)
+            if is_outdated(record):
+                self._outdated_paths.add(record.path)
+                old_bytes[record.session_id] += record.offset
+        self._due = dict.fromkeys(unsettled & self.sessions, 0.0)
+        for session_id in reading.unread_sessions(self._store):
+            if session_id in old_bytes and (self.context.scope.folders or session_id in self.sessions):
+                self._outdated[session_id] = old_bytes[session_id]
+                self.bytes_found += old_bytes[session_id]
+            elif session_id in self.sessions:
+                # Its files may be gone by now.
+                self._due[session_id] = 0.0
+
+    def _find_missing_folders(self) -> None:
+        """Format 1 kept only a session's first folder, and whether that had opted out when last read."""
+        if not (sessions := projects.without_folder(self._store)):
+            return
+        context, latest = self.context, {}
+        with self._store.transaction():
+            for session in sessions:
+                folder = context.folder(session.cwd, in_git=session.branch not in ("", "HEAD"))
+                projects.attach(self._store, session.id, folder)
+                projects.begin_in(self._store, session, folder)
+                save_session(self._store, session)
+                latest[folder.path] = folder, session.opted_out
+            for folder, opted_out in latest.values():
+                if opted_out and context.opt_outs.allowed_since(folder) == 0:
+                    context.opt_outs.note_off(folder.root, folder)
+            self._finish_transaction()
+
+    def _note_outdated(self, paths: list[str]) -> None:
+        """Such a file was away at the upgrade, or the upgrade needed no migration."""
+        self._outdated_paths.difference_update(paths)
+        for path in paths:
+            self._outdated.setdefault(self._sessions[path], 0)
+
     def _check_named(self) -> None:
         for path in self.sources.named:
             with suppress(OSError):
@@ -215,26 +275,33 @@ class Reader:
 
     def _session_of(self, path: str) -> str:
         if path not in self._sessions:
-            origin, patient = self.context.parts.origin(path), self.context.mode != "finalize"
-            if patient and not origin:
-                return ""
             try:
-                found = identify(self.context.decoder, origin or path, wait_for_reply=patient)
-            except OSError as error:
+                if found := self.context.identify(path):
+                    self._sessions[path] = found
+            except Exception as error:  # noqa: BLE001 - it is reported, and costs this file only.
                 self._failed_to_read(path, error)
-                return ""
-            if not found:
-                return ""
-            self._sessions[path] = found
-        return self._sessions[path]
+        return self._sessions.get(path, "")
 
-    def _failed_to_read(self, path: str, error: OSError) -> None:
+    def _identify_again(self, paths: Iterable[str], session_id: str) -> None:
+        """For files that may hold another session by now."""
+        for path in paths:
+            self._sessions.pop(path, None)
+            self._outdated_paths.discard(path)
+            if (found := self._session_of(path)) not in ("", session_id):
+                self.sessions.add(found)
+                self._queue.add(found, [path])
+
+    def _failed_to_read(self, path: str, error: Exception) -> None:
+        if not isinstance(error, OSError):
+            self.tally.fault(path, path, error)
+            return
         # Without a stamp it counts as changed, and is tried again.
         self._stamps.pop(path, None)
         if not isinstance(error, FileNotFoundError):
             self.tally.unreadable(path, error)
 
     def _read_ahead(self) -> Slice:
+        """Reads and decodes without the store's lock."""
         sliced: Slice = []
         # The slices shrink towards the end, so that the sender finishes soon after us.
         bulk = 0 if self.context.mode == "watch" else (self.bytes_found - self.tally.bytes_read) // 2
@@ -243,25 +310,37 @@ class Reader:
         while room > 0 and self._queue and live == self._queue.has_live:
             work = self._queue.take()
             if reading.is_forgotten(self._store, work.session_id):
-                self._due.pop(work.session_id, None)
-                continue
-            chunks = self._chunks_of(work, room)
-            if chunks is None:
+                self._pass_over(work)
+            elif work.session_id in self._outdated:
+                sliced.append((work, []))
+                room -= FILE_BYTES + (self._outdated[work.session_id] or room)
+            elif (chunks := self._chunks_of(work, room)) is None:
                 self._queue.put_back(work)
-                continue
-            sliced.append((work, chunks))
-            room -= FILE_BYTES + sum(chunk.length + FILE_BYTES for _, chunk in chunks)
-            if sum(chunk.read.at_end for _, chunk in chunks) < len(work.paths):
-                # Its forks must see all of it.
+            else:
+                sliced.append((work, chunks))
+                room -= FILE_BYTES + sum(chunk.length + FILE_BYTES for _, chunk in chunks)
+                if sum(chunk.read.at_end for _, chunk in chunks) < len(work.paths):
+                    # A fork in the same slice would take the rest of this session's history for its own.
+                    break
+        for session_id, size in () if sliced or self._queue else self._outdated.items():
+            sliced.append((Work(session_id), []))
+            if (room := room - FILE_BYTES - (size or room // 8)) <= 0:
                 break
         return sliced
+
+    def _pass_over(self, forgotten: Work) -> None:
+        self._due.pop(forgotten.session_id, None)
+        self._outdated.pop(forgotten.session_id, None)
+        unnamed = [path for path in forgotten.paths if not layout.locate(path).session_id]
+        self._identify_again(unnamed, forgotten.session_id)
 
     def _chunks_of(self, work: Work, room: int) -> list[tuple[str, DecodedChunk]] | None:
         """None if another session must be read first."""
         chunks = []
         for path in list(work.paths):
             try:
-                for chunk in chunks_from(self.context.decoder, path, position_of(reading.get_file(self._store, path))):
+                start = position_of(reading.get_file(self._store, path, work.session_id))
+                for chunk in chunks_from(self.context.decoder, path, start):
                     named = {id for id in chunk.decoded.sessions if id in self._queue} - work.originals
                     if named and layout.locate(path).role == "main":
                         work.originals |= named
@@ -270,57 +349,78 @@ class Reader:
                     room -= chunk.length + FILE_BYTES
                     if room <= 0:
                         return chunks
-            except OSError as error:
+            except StoreError:
+                self._queue.put_back(work)
+                raise
+            except Exception as error:  # noqa: BLE001 - it is reported, and costs this file only.
                 self._failed_to_read(path, error)
                 del work.paths[path]
         return chunks
 
     def _commit(self, sliced: Slice) -> None:
-        outcomes, updating = [], None
+        results, updating = [], None
         try:
             with self._store.transaction():
+                self.context.look_again()
                 reprice(self._store, self.context.prices)
                 for updating, chunks in sliced:
-                    outcomes.append(self._update(updating, chunks))
+                    results.append(self._update(updating, chunks))
+                updating = None
+                self._finish_transaction()
         except StoreError:
             raise
         except Exception as error:
             if updating is None:
                 raise
-            # A fault of ours in one session must not stop the others. Its offset stays, so nothing is lost.
-            log.debug("while reading session %s", updating.session_id, exc_info=True)
-            problem = f"Session {updating.session_id} could not be read ({type(error).__name__}). Please report this."
-            self.tally.report(updating.session_id, problem)
+            self.tally.fault(updating.session_id, f"Session {updating.session_id}", error)
+            self._outdated.pop(updating.session_id, None)
             for work, _ in reversed(sliced):
                 if work is not updating:
                     self._queue.put_back(work)
             return
-        for (work, _), (unread, wait_s) in zip(sliced, outcomes, strict=True):
+        for (work, _), result in zip(sliced, results, strict=True):
             self._due.pop(work.session_id, None)
-            if unread:
-                self._queue.put_back(Work(work.session_id, unread, work.originals))
-            elif wait_s is not None:
-                self._due[work.session_id] = time.monotonic() + wait_s
+            self._outdated.pop(work.session_id, None)
+            self.tally.problems.pop(work.session_id, None)
+            self._identify_again(result.displaced, work.session_id)
+            if result.unread:
+                self._queue.put_back(Work(work.session_id, result.unread, work.originals))
+            elif result.wait_s is not None:
+                self._due[work.session_id] = time.monotonic() + result.wait_s
 
-    def _update(self, work: Work, chunks: list[tuple[str, DecodedChunk]]) -> tuple[dict[str, None], float | None]:
-        """Gives the files that have more to read, and how soon to come back if something is still open."""
+    def _finish_transaction(self) -> None:
+        projects.regroup(self._store, self.context.redactor.mask)
+        self.context.opt_outs.remember()
+
+    def _update(self, work: Work, chunks: list[tuple[str, DecodedChunk]]) -> _Result:
+        # `forget` runs in a process of its own, and may have done so since the chunks were read.
         if reading.is_forgotten(self._store, work.session_id):
-            return {}, None
-        update, unread, wait_s = SessionUpdate(self.context, work.session_id), dict(work.paths), None
+            return _Result({}, [])
+        update = read_again(self.context, work.session_id, work.paths) if work.session_id in self._outdated else None
+        unread = dict.fromkeys(path for path, _ in chunks) if update else dict(work.paths)
+        update = update or SessionUpdate(self.context, work.session_id)
         for path, chunk in chunks:
-            if update.read(path, chunk):
-                unread.pop(path, None)
+            if path in unread and update.read(path, chunk):
+                del unread[path]
+        result = _Result(unread, update.displaced)
         if unread:
             settle_finished_agents(update, unread)
+        elif (settling := Settling(update, self.context.mode)).run():
+            result.wait_s = self._wait_s(settling.quiet_s)
         else:
-            settling = Settling(update)
-            if settling.run():
-                wait_s = self._wait_s(settling.quiet_s)
-            else:
-                for path in update.files:
-                    self.context.forget_file(path)
+            for path in update.files:
+                self.context.forget_file(path)
+        update.session.unread = bool(unread)
         update.save()
-        return unread, wait_s
+        return result
+
+    def _save_problems(self) -> None:
+        if self.tally.problems != self._problems_saved:
+            with self._store.transaction():
+                health.clear_problems(self._store, "reading")
+                for subject, problem in self.tally.problems.items():
+                    health.note_problem(self._store, "reading", subject, problem)
+            self._problems_saved = dict(self.tally.problems)
 
     def _wait_s(self, quiet_s: float) -> float:
         if quiet_s < BRIEF_S and self.context.mode != "finalize":

@@ -17,7 +17,7 @@ from cc_langfuse.transcripts.rows import UNIQUE_ID_CHARS
 from cc_langfuse.transcripts.wire import AgentMeta
 from cc_langfuse.turns import calls, closing
 from cc_langfuse.turns.bills import LoggedCalls, last_moment, unlogged_calls
-from cc_langfuse.turns.closing import BRIEF_S, Circumstances
+from cc_langfuse.turns.closing import BRIEF_S, Circumstances, Mode
 from cc_langfuse.turns.linking import EARLY_START_MS, Agent, Link, find_link
 from cc_langfuse.turns.state import FileState, Thread, Unlinked
 from cc_langfuse.turns.thread import ThreadAssembler
@@ -28,8 +28,8 @@ TYPE_CHARS = 60
 
 
 class Settling:
-    def __init__(self, update: SessionUpdate) -> None:
-        self._update, self._context = update, update.context
+    def __init__(self, update: SessionUpdate, mode: Mode) -> None:
+        self._update, self._context, self._mode = update, update.context, mode
         # An agent of the session before `/clear` went on in this one's folder, and on its bill.
         self._hosts_foreign_agent = False
         self._read_the_rest()
@@ -41,7 +41,7 @@ class Settling:
         self.quiet_s = min(quiet.values(), default=0.0)
         self._now = {
             path: Circumstances(
-                self._context.mode, self._process, quiet[path], self.quiet_s, file.record.offset < file.record.size
+                self._mode, self._process, quiet[path], self.quiet_s, file.record.offset < file.record.size
             )
             for path, file in update.files.items()
         }
@@ -69,7 +69,12 @@ class Settling:
         update = self._update
         update.open_unsettled()
         for path, file in list(update.files.items()):
-            if file.stored and layout.stamp_of(path) not in (None, (file.record.size, file.record.mtime_ns)):
+            record = file.record
+            if (
+                file.stored
+                and not record.replaced
+                and layout.stamp_of(path) not in (None, (record.size, record.mtime_ns))
+            ):
                 update.read_to_end(path)
         for base in {file.location.base for file in update.files.values() if file.state.bills}:
             known = reading.stamps_of(update.store, update.session_id)
@@ -83,7 +88,7 @@ class Settling:
     def _process_state(self) -> ProcessState:
         update, main = self._update, self._main
         # Printed output has a total after every turn, not only at the end.
-        if main and main.state.ends_with_bill and not (main.record.role == "stream" and self._context.mode == "watch"):
+        if main and main.state.ends_with_bill and not (main.record.role == "stream" and self._mode == "watch"):
             return "gone"
         if update.run and update.run.end_ms >= max(1, update.session.end_ms):
             return "gone"
@@ -299,11 +304,11 @@ def _placed(update: SessionUpdate, turn: Turn, agent: Agent, link: Link, *, forc
     previous = update.history.turn(agent.turn.previous_id) if agent.turn.previous_id else None
     above = update.history.turn(launch.turn_id) if launch else previous
     if previous:
-        family = previous.name.rpartition(" Turn ")[0]
+        turn.agent_type = previous.agent_type
     else:
         asked_for = launch and (launch.agent_type[:TYPE_CHARS] or "general-purpose")
-        family = f"Subagent[{agent.agent_type or asked_for or 'unknown'}]"
-    turn.name, turn.link = f"{family} Turn {turn.number}", link.kind
+        turn.agent_type = agent.agent_type or asked_for or "unknown"
+    turn.name, turn.link = f"Subagent[{turn.agent_type}] Turn {turn.number}", link.kind
     turn.parent_id = launch.id if launch else previous.parent_id if previous else ""
     if not (link.certain or forced):
         return turn

@@ -16,7 +16,8 @@ from msgspec import Struct
 
 from cc_langfuse.errors import UserError
 from cc_langfuse.model import Observation, Session, Turn
-from cc_langfuse.redaction import Redactor, cut, mask_observation
+from cc_langfuse.policy import Masking
+from cc_langfuse.redaction import cut
 from cc_langfuse.reports.selection import Selection
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
@@ -63,6 +64,15 @@ class ExportRow(Struct, gc=False):
     output: str
     thinking: str
     metadata: dict[str, Any]
+    outcome: str
+    patch: str
+    commit: str
+    pull_requests: str
+    agent_type: str
+    skill: str
+    mcp_server: str
+    effort: str
+    permission_mode: str
 
 
 def format_for(output: Path | None) -> str:
@@ -76,24 +86,22 @@ def exporter(
     if window.project and not has_sessions(store, window.project):
         raise UserError(f"No project is named {window.project!r}. `cc-langfuse usage --by project` lists them.")
     session = window.session(store, id_or_prefix) if id_or_prefix else None
-    redactor = settings.redactor()
+    masking = Masking(settings.redactor())
     if format in ("jsonl", "csv"):
-        rows = _rows(store, redactor, [session] if session else latest_sessions(store, window, 0)[::-1], window)
+        rows = _rows(store, masking, [session] if session else latest_sessions(store, window, 0)[::-1], window)
         return partial(_write_csv if format == "csv" else _write_jsonl, rows)
     if session is None:
         raise UserError(f"The {format} format shows one session. Name it; `cc-langfuse sessions` lists them.")
-    from cc_langfuse.findings.analyser import refresh_findings
     from cc_langfuse.page.standalone import graph_json, render_html
 
-    refresh_findings(store, settings)
     if format == "html":
         document = render_html(store, settings, session.id).encode()
     else:
-        document = msgspec.json.encode(graph_json(store, session.id, redactor)) + b"\n"
+        document = msgspec.json.encode(graph_json(store, session.id, masking)) + b"\n"
     return lambda output: output.write(document)
 
 
-def _rows(store: Store, redactor: Redactor, sessions: Iterable[Session], window: Window) -> Iterator[ExportRow]:
+def _rows(store: Store, masking: Masking, sessions: Iterable[Session], window: Window) -> Iterator[ExportRow]:
     for session in sessions:
         turns: dict[str, Turn | None] = {}
         for one in observations_of(store, session.id, payloads=True):
@@ -102,10 +110,10 @@ def _rows(store: Store, redactor: Redactor, sessions: Iterable[Session], window:
             turn = turns[one.turn_id]
             if turn is None or not window.since_ms <= one.start_ms < window.until_ms:
                 continue
-            if session.masking != redactor.fingerprint:
-                mask_observation(one, redactor)
-                session.project, turn.branch = redactor.mask(session.project), redactor.mask(turn.branch)
-            yield _row(session, turn, one)
+            row = _row(session, turn, masking.observation(one, session))
+            for label in ("project", "branch", "agent_type", "pull_requests"):
+                setattr(row, label, masking.name(getattr(row, label), session))
+            yield row
 
 
 def _row(session: Session, turn: Turn, o: Observation) -> ExportRow:
@@ -114,7 +122,7 @@ def _row(session: Session, turn: Turn, o: Observation) -> ExportRow:
         session_id=session.id,
         project=session.project,
         host=session.host,
-        branch=turn.branch,
+        branch=o.branch or turn.branch,
         trace_id=turn.trace_id,
         turn=turn.number,
         agent_id=turn.agent_id,
@@ -139,6 +147,15 @@ def _row(session: Session, turn: Turn, o: Observation) -> ExportRow:
         output=o.output,
         thinking=o.thinking,
         metadata=o.metadata,
+        outcome=o.outcome,
+        patch=o.patch,
+        commit=o.commit_sha,
+        pull_requests=session.pull_requests,
+        agent_type=turn.agent_type,
+        skill=o.skill,
+        mcp_server=o.mcp_server,
+        effort=o.effort,
+        permission_mode=turn.permission_mode,
     )
 
 

@@ -10,17 +10,17 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from cc_langfuse.delivery.endpoint import destination_of, require_endpoint
 from cc_langfuse.delivery.langfuse import check_connection
-from cc_langfuse.delivery.pending import Backlog
-from cc_langfuse.delivery.recorded import last_run
-from cc_langfuse.delivery.rules import rules_for
+from cc_langfuse.delivery.pending import Pending, destination_of
 from cc_langfuse.errors import UserError
 from cc_langfuse.figures import plural
 from cc_langfuse.model import Scope, now_ms
 from cc_langfuse.operate.archive.archive_file import archive_folder
 from cc_langfuse.operate.files import VARIABLE_OF, update_settings_file
+from cc_langfuse.policy import Rules
+from cc_langfuse.recorded import latest_sending
 from cc_langfuse.settings import Settings
+from cc_langfuse.settings.endpoint import require_endpoint
 from cc_langfuse.settings.parsers import moment
 from cc_langfuse.store.database import Store
 
@@ -63,7 +63,7 @@ def set_up(
         with current_store(settings) as store:
             for line in _history_choices(store, chosen):
                 dialogue.say(line)
-            usual = "1d" if settings.since_ms is None and last_run(store) is None else "as it is"
+            usual = "1d" if settings.since_ms is None and latest_sending(store) is None else "as it is"
         history = dialogue.ask(f"History to send: one of these, or a date [{usual}]")
     changes = {"trace": "true", "public_key": public_key, "secret_key": secret_key, "base_url": base_url}
     if history:
@@ -91,13 +91,13 @@ def _ask_for(dialogue: Dialogue, field: str, what: str, current: str) -> str:
 
 
 def _history_choices(store: Store, settings: Settings) -> Iterator[str]:
-    everything = rules_for(replace(settings, since_ms=0), Scope(settings.watch_dirs))
-    backlog = Backlog(store, destination_of(store, require_endpoint(settings), None), everything)
-    backlog.refresh()
+    everything = Rules.of(replace(settings, since_ms=0), Scope(settings.watch_dirs))
+    pending = Pending(store, destination_of(store, require_endpoint(settings), None), everything)
+    pending.refresh()
     for name, meaning in HISTORIES.items():
         since_ms = _since_ms(name)
-        turns = [t for t in backlog.unsent.values() if backlog.sessions[t.place.session_id].changed_ms >= since_ms]
-        sessions = plural(len({turn.place.session_id for turn in turns}), "session")
+        turns = [t for t in pending.unsent.values() if pending.sessions[t.turn.session_id].end_ms >= since_ms]
+        sessions = plural(len({turn.turn.session_id for turn in turns}), "session")
         yield f"  {name:<6}{meaning:<16}{sessions}, {plural(sum(turn.count for turn in turns), 'observation')}"
     yield "Langfuse Cloud's free plan takes 50,000 observations a month."
     if archive_folder(settings).exists():

@@ -12,6 +12,7 @@ from cc_langfuse import __version__
 from cc_langfuse.delivery.status import DeliveryStatus, SetAside, delivery_status
 from cc_langfuse.figures import duration, plural
 from cc_langfuse.model import now_ms
+from cc_langfuse.recorded import latest
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import alerts, health
 from cc_langfuse.store.database import Store
@@ -32,6 +33,8 @@ class Status(Struct, frozen=True):
     backlog: int
     unconfirmed: int
     older_sessions: int
+    kept_back_sessions: int
+    unread_sessions: int
     last_delivery_ms: int | None
     # Whether the last error still holds something up.
     failing: bool
@@ -39,6 +42,8 @@ class Status(Struct, frozen=True):
     last_error_ms: int | None
     set_aside: list[SetAside]
     alert_error: str
+    # Faults that cost one file or session.
+    problems: list[str]
     skipped_lines: int
     unknown_rows: int
     session_count: int
@@ -58,24 +63,33 @@ def read_status(store: Store | None, settings: Settings, pid: int | None, most_s
         version=__version__,
         running=pid is not None,
         pid=pid,
-        folders=(health.watched_paths(store) if store and pid else ()) or settings.watch_dirs,
+        folders=_watched(store) if store and pid else settings.watch_dirs,
         store=settings.store_path,
         store_bytes=health.size_on_disk(settings.store_path),
         destination=sent.host,
         backlog=sent.backlog,
         unconfirmed=sent.unconfirmed,
         older_sessions=sent.older_sessions,
+        kept_back_sessions=sent.kept_back_sessions,
+        unread_sessions=sent.unread_sessions,
         last_delivery_ms=sent.last_delivery_ms,
         failing=sent.failing,
         last_error=sent.last_error,
         last_error_ms=sent.last_error_ms,
         set_aside=sent.set_aside,
         alert_error=alerts.latest_error(store) if store else "",
+        problems=health.problems(store) if store else [],
         skipped_lines=skipped_lines,
         unknown_rows=unknown_rows,
         session_count=session_count,
         sessions=sessions,
     )
+
+
+def _watched(store: Store) -> tuple[Path, ...]:
+    """A service may watch other folders than the shell that asks would."""
+    run = latest(store)
+    return tuple(map(Path, (*run.rules.folders, *sorted(run.rules.transcripts)))) if run else ()
 
 
 def status_lines(status: Status, settings: Settings) -> Iterator[str]:
@@ -102,15 +116,26 @@ def _facts(status: Status, settings: Settings) -> Iterator[tuple[str, str]]:
         yield "Destination", "nothing sent yet" if settings.trace else "none; `cc-langfuse init` connects Langfuse"
     if status.alert_error:
         yield "Latest alert", f"not delivered: {status.alert_error}"
+    for index, problem in enumerate(status.problems[:MOST_LISTED]):
+        yield "" if index else "Problems", problem
+    if len(status.problems) > MOST_LISTED:
+        yield "", f"and {len(status.problems) - MOST_LISTED:,} more; --json lists them all"
     yield "Skipped", f"{plural(status.skipped_lines, 'damaged line')}, {plural(status.unknown_rows, 'unknown row')}"
 
 
 def _delivery_facts(status: Status) -> Iterator[tuple[str, str]]:
     yield "Destination", status.destination
     unconfirmed = f", {status.unconfirmed:,} of them sent but unconfirmed" if status.unconfirmed else ""
-    yield "Backlog", plural(status.backlog, "span") + unconfirmed
+    yield "Pending", plural(status.backlog, "span") + unconfirmed
     if status.older_sessions:
         yield "Not sent", f"{plural(status.older_sessions, 'older session')}; --since DATE|all adds them"
+    if status.unread_sessions:
+        yield (
+            "To be read",
+            f"{plural(status.unread_sessions, 'session')}; the watcher or --once reads and then sends them",
+        )
+    if status.kept_back_sessions:
+        yield "Kept back", f"{plural(status.kept_back_sessions, 'session')}, by a project's opt-out or your patterns"
     yield "Last delivery", ago(status.last_delivery_ms)
     when = ago(status.last_error_ms) + ("" if status.failing else ", since recovered")
     yield "Last error", f"{when}: {status.last_error}" if status.last_error else "none"

@@ -8,7 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from cc_langfuse.model import now_ms
+from cc_langfuse.model import NEVER, now_ms
 from cc_langfuse.paths import short_path
 from cc_langfuse.reports import activity
 from cc_langfuse.reports.findings import list_findings
@@ -17,7 +17,7 @@ from cc_langfuse.reports.sessions import session_lengths
 from cc_langfuse.reports.usage import usage_by
 from cc_langfuse.reports.weekly import report_markdown, weekly_report
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.reports import END_OF_TIME, FileStats
+from cc_langfuse.store.reports import FileStats
 
 TOP = 10
 MOST_RISKS = 100
@@ -35,7 +35,7 @@ def _shortened(files: list[FileStats]) -> list[FileStats]:
 
 
 def _weekly(store: Store, selection: Selection) -> object:
-    report = weekly_report(store, replace(selection, since_ms=0, until_ms=END_OF_TIME))
+    report = weekly_report(store, replace(selection, since_ms=0, until_ms=NEVER))
     return {"report": replace(report, top_files=_shortened(report.top_files)), "markdown": report_markdown(report)}
 
 

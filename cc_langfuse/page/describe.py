@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from cc_langfuse.figures import count, one_line
-from cc_langfuse.model import API_ERROR, COMPACTION, CONTEXT_COMPACTED, RESPONSE_CONTINUED, UNLOGGED_CALLS, Observation
+from cc_langfuse.model import FAILURES, Observation
 from cc_langfuse.page.shapes import Node, NodeKind, State
 from cc_langfuse.paths import short_path
 from cc_langfuse.store.page import Excerpt
@@ -34,8 +34,7 @@ ACTIONS = {
     **dict.fromkeys(("Agent", "Task", "SendMessage"), "agent"),
 }
 _STATES: dict[str, State] = {"DEFAULT": "done", "WARNING": "warning", "ERROR": "error"}
-_EVENTS: dict[str, NodeKind] = {API_ERROR: "error", CONTEXT_COMPACTED: "compaction", RESPONSE_CONTINUED: "text"}
-_AGENT_TYPE = re.compile(r"Subagent\[(.*)\]")
+_EVENTS: dict[str, NodeKind] = {"api_error": "error", "compacted": "compaction", "continued": "text"}
 _NOTICE_SUMMARY = re.compile(r"<summary>([^<]*)")
 # Terminal colours, the tags around a tool's error, and the rules that test runners draw around their verdict.
 _DECORATION = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|</?tool_use_error>|={3,}")
@@ -54,8 +53,16 @@ def arguments_of(call: Observation) -> dict[str, object]:
         return {"input": call.input} if call.input else {}
 
 
-def diff_of(arguments: dict[str, object]) -> Iterator[str]:
-    """Lines that start with a plus, a minus or a space; `@` parts one change from the next."""
+def diff_of(call: Observation) -> Iterator[str]:
+    """Lines that start with a plus, a minus or a space; `@` parts one change from the next.
+
+    Without a patch, as for a new file or a call that did not succeed, it is the change that the arguments ask for.
+    """
+    if call.patch:
+        _, *lines = call.patch.split("\n")
+        yield from ("@" if line.startswith("@") else line for line in lines if not line.startswith("\\"))
+        return
+    arguments = arguments_of(call)
     edits = arguments.get("edits")
     for index, edit in enumerate(edits if isinstance(edits, list) else [arguments]):
         if isinstance(edit, dict):
@@ -77,14 +84,14 @@ def _compare(old: list[str], new: list[str]) -> Iterator[str]:
 
 def describe(excerpt: Excerpt, cwd: str) -> Node:
     found = excerpt.observation
-    state = _STATES[found.level] if found.final else "running"
+    state = "running" if not found.final else "error" if found.outcome in FAILURES else _STATES[found.level]
     node = Node(found.id, "notice", found.turn_id, found.start_ms, found.end_ms, state)
     if found.kind == "tool":
         _describe_tool(node, found, cwd)
     elif found.kind == "generation":
         _describe_call(node, excerpt)
     elif found.kind == "event":
-        node.kind = _EVENTS.get(found.name, "notice")
+        node.kind = _EVENTS.get(found.subtype, "notice")
         summary = _NOTICE_SUMMARY.search(found.input)
         node.label = one_line(summary[1] if summary else found.status or found.input or found.output, LABEL_CHARS)
     else:
@@ -93,13 +100,13 @@ def describe(excerpt: Excerpt, cwd: str) -> Node:
             node.label, node.action = one_line(summary[1], LABEL_CHARS), "notice"
         if found.kind != "prompt":
             node.number, node.launch, node.result = excerpt.turn_number, excerpt.launch_id, found.status
-            node.title = named[1] if (named := _AGENT_TYPE.match(excerpt.turn_name)) else ""
+            node.title = excerpt.agent_type
     return node
 
 
 def _describe_call(node: Node, excerpt: Excerpt) -> None:
     call = excerpt.observation
-    if call.name in (COMPACTION, UNLOGGED_CALLS):
+    if call.subtype in ("compaction", "unlogged"):
         node.kind, node.title = "usage", call.name
     else:
         node.label = one_line(_MARKDOWN.sub("", call.output or call.subject), LABEL_CHARS)
@@ -115,10 +122,12 @@ def _describe_tool(node: Node, call: Observation, cwd: str) -> None:
     node.label = one_line(short_path(call.subject, cwd) if is_file else call.subject, LABEL_CHARS)
     if not call.final:
         return
-    if call.level != "DEFAULT":
+    if call.outcome == "printed_error":
+        node.result = one_line(_DECORATION.sub("", call.status), RESULT_CHARS)
+    elif call.outcome != "succeeded":
         node.result = _failure_line(call)
     elif node.action == "write":
-        signs = [line[:1] for line in diff_of(arguments_of(call))]
+        signs = [line[:1] for line in diff_of(call)]
         node.result = f"+{count(signs.count('+'))} \N{MINUS SIGN}{count(signs.count('-'))}" if signs else ""
     elif node.action in ("read", "search") and "\n" in call.output:
         node.lines = call.output.rstrip().count("\n") + 1
@@ -130,7 +139,7 @@ def _describe_tool(node: Node, call: Observation, cwd: str) -> None:
 def _failure_line(call: Observation) -> str:
     text = call.output or call.status
     exit_code = _EXIT_CODE.match(text)
-    ran = call.tool in SHELL_TOOLS and call.level == "ERROR"
+    ran = call.tool in SHELL_TOOLS and call.outcome == "failed"
     lines = list(_plain_lines(text[exit_code.end() :] if exit_code else text, from_end=ran and bool(call.output)))
     return next(filter(_COMPLAINT.search, lines), lines[0]) if ran and lines else next(iter(lines), "")
 
@@ -182,14 +191,14 @@ def _sections(found: Observation) -> list[Section]:
     if found.kind == "event":
         return [
             Section("text", found.input),
-            Section("summary" if found.name == CONTEXT_COMPACTED else "text", found.output),
+            Section("summary" if found.subtype == "compacted" else "text", found.output),
         ]
     return [Section("prompt", found.input or found.subject), Section("answer", found.output)]
 
 
 def _tool_input(call: Observation) -> list[Section]:
     arguments = arguments_of(call)
-    diff = "\n".join(diff_of(arguments)) if call.tool in EDIT_TOOLS else ""
+    diff = "\n".join(diff_of(call)) if call.tool in EDIT_TOOLS else ""
     named = [
         Section("argument", value if isinstance(value, str) else _as_json(value), name=name)
         for name, value in arguments.items()

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 from zlib import crc32
 
 from msgspec import Struct
 
-from cc_langfuse.model import Observation, Session
+from cc_langfuse.model import Session
 from cc_langfuse.page.describe import describe
 from cc_langfuse.page.files import FileGraph
 from cc_langfuse.page.flow import SESSION_NODE, FlowLayout
 from cc_langfuse.page.shapes import Cell, Changes, Fold, Head, Node
-from cc_langfuse.redaction import Redactor, mask_observation
+from cc_langfuse.policy import Masking
 from cc_langfuse.reports.findings import Finding, list_findings
 from cc_langfuse.reports.selection import Selection
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.page import Excerpt, changed_since, excerpts
-
-if TYPE_CHECKING:
-    from cc_langfuse.redaction import Redactor
-
+from cc_langfuse.store.sessions import first_prompt
 
 MOST_FINDINGS = 200
 STEP = 1000
@@ -29,29 +25,22 @@ STEP = 1000
 LATE_MS = 120_000
 
 
-def if_needed(redactor: Redactor | None, session: Session) -> Redactor | None:
-    return redactor if redactor and redactor.fingerprint != session.masking else None
-
-
-def masked_again(observation: Observation, redactor: Redactor | None) -> Observation:
-    """The same record, changed in place."""
-    if redactor:
-        mask_observation(observation, redactor)
-    return observation
-
-
-def head_of(session: Session, redactor: Redactor | None = None) -> Head:
-    mask = redactor.mask if redactor else str
-    title, project, branch, tool = map(mask, (session.title, session.project, session.branch, session.running_tool))
+def head_of(store: Store, session: Session, masking: Masking | None = None) -> Head:
+    """With `masking`, for a file that leaves the machine."""
+    title, names = session.title, [session.project, session.branch, session.running_tool]
+    if masking:
+        title = masking.title(session, first_prompt(store, session.id))
+        names = [masking.name(name, session) for name in names]
+    project, branch, tool = names
     return Head(session.id, title, project, branch, session.activity, tool, session.running_since_ms)
 
 
-def findings_of(store: Store, session_id: str, redactor: Redactor | None = None) -> list[Finding]:
+def findings_of(store: Store, session: Session, masking: Masking | None = None) -> list[Finding]:
     """The page words a finding itself, from its parts, so that it can do so in either language."""
-    found = list_findings(store, Selection(), session_id=session_id, limit=MOST_FINDINGS)
+    found = list_findings(store, Selection(), session_id=session.id, limit=MOST_FINDINGS)
     for finding in found:
         finding.summary = finding.project = ""
-        finding.subject = redactor.mask(finding.subject) if redactor else finding.subject
+        finding.subject = masking.finding_subject(finding.subject, session) if masking else finding.subject
     return found
 
 
@@ -66,8 +55,9 @@ class Cursor(Struct, frozen=True):
 class SessionFeed:
     """Call `look`, then `step` until nothing remains. It keeps no store, so any thread may make each call."""
 
-    def __init__(self, session: Session, redactor: Redactor | None = None) -> None:
-        self._session, self._redactor = session, if_needed(redactor, session)
+    def __init__(self, session: Session, masking: Masking | None = None) -> None:
+        self._session, self._masking = session, masking
+        self.edition = session.edition
         self._restart()
 
     def _restart(self) -> None:
@@ -99,7 +89,7 @@ class SessionFeed:
         if self._fresh:
             changes.nodes.append(self._session_node())
         numbers, self._pending = self._pending[:STEP], self._pending[STEP:]
-        for excerpt in excerpts(store, numbers):
+        for excerpt in excerpts(store, numbers, whole=self._masking is not None):
             if self._is_late(excerpt):
                 self._restart()
                 self.look(store)
@@ -129,9 +119,9 @@ class SessionFeed:
         return bool(arrived and excerpt.observation.end_ms < self._latest_start - LATE_MS)
 
     def _take(self, excerpt: Excerpt, changes: Changes) -> None:
-        if self._redactor:
-            masked_again(excerpt.observation, self._redactor)
-            excerpt.turn_name = self._redactor.mask(excerpt.turn_name)
+        if self._masking:
+            self._masking.observation(excerpt.observation, self._session)
+            excerpt.agent_type = self._masking.name(excerpt.agent_type, self._session)
         node = describe(excerpt, self._session.cwd)
         self._flow.take(node, excerpt, new=excerpt.n > self.cursor.n)
         self._latest_start = max(self._latest_start, node.start)

@@ -10,11 +10,12 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cc_langfuse.model import stable_id
+from cc_langfuse.model import STOPS, stable_id
 from cc_langfuse.page.describe import describe
 from cc_langfuse.page.shapes import Changes, FileNode, FileNodeKind, Link, LinkKind, Node
 from cc_langfuse.reports.selection import Selection
-from cc_langfuse.shell import Command, command_names, leading_commands, parse
+from cc_langfuse.shell.naming import command_names, leading_commands
+from cc_langfuse.shell.parsing import Command, parse
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.page import Excerpt, finished_calls
 from cc_langfuse.store.reports import count_sessions, latest_sessions
@@ -72,6 +73,11 @@ def node_id(kind: Literal["file", "command", "error"], name: str) -> str:
     return f"{kind}-{stable_id(name, 10)}"
 
 
+def _touches_something(node: Node, excerpt: Excerpt) -> bool:
+    """A call that was denied or stopped did nothing to draw."""
+    return bool(node.label) and node.action in ("read", "write", "command") and excerpt.observation.outcome not in STOPS
+
+
 def _note_edit(failures: dict[str, _Failure], edit: Link) -> None:
     for subject, failure in list(failures.items()):
         if failure.mendable and len(failure.edits) < MOST_EDITS_IN_A_FIX:
@@ -88,7 +94,7 @@ class FileGraph:
         self._launchers: dict[str, str] = {}
         self._rows: dict[str, int] = {}
         self._next_rows = [0] * len(set(_COLUMNS.values()))
-        # By thread and subject: what one agent edits is no answer to what failed for another.
+        # By thread, and by command or file: what one agent edits is no answer to what failed for another.
         self._failures: dict[str, dict[str, _Failure]] = defaultdict(dict)
 
     def add_turn(self, turn: FileNode) -> None:
@@ -102,7 +108,7 @@ class FileGraph:
             self.add_turn(FileNode(node.id, kind, node.label, 0, node.start, opens=node.id))
             if node.kind == "agent" and excerpt.launch_turn_id in self._turns:
                 self._link_agent(node, excerpt.launch_turn_id, changes, finished=finished)
-        elif finished and node.turn in self._turns and node.label and node.action in ("read", "write", "command"):
+        elif finished and node.turn in self._turns and _touches_something(node, excerpt):
             self._link_call(node, excerpt, changes)
 
     def _link_agent(self, node: Node, launcher: str, changes: Changes, *, finished: bool) -> None:
@@ -125,14 +131,17 @@ class FileGraph:
             changes.links.append(made := Link(kind, source, target, node.id, node.end, count))
             return made
 
-        if node.action == "read":
-            touch = link("read", subject, node.turn)
+        if kind == "command" or node.state == "error":
+            # A read or an edit that failed was only tried.
+            touch = link("call", node.turn, subject)
         else:
-            touch = link("write" if kind == "file" else "call", node.turn, subject)
+            touch = link("read", subject, node.turn) if node.action == "read" else link("write", node.turn, subject)
         touch.cost = round(excerpt.cost_share, 7)
         thread = node.turn if excerpt.in_subagent else ""
         failures = self._failures[thread]
-        failure = failures.pop(subject, None)
+        # `go test ./b` shares its node with `go test ./a`, but says nothing about it.
+        tried = excerpt.observation.command_id or subject
+        failure = failures.pop(tried, None)
         if failure:
             edited = {edit.target: edit for edit in failure.edits}
             for file, edit in edited.items():
@@ -145,7 +154,7 @@ class FileGraph:
             self._add(FileNode(error, "error", node.result, self._rows[subject], node.end), changes)
             mendable = kind == "command" and can_be_fixed(name)
             loop = failure.loop[-4 * MOST_EDITS_IN_A_FIX :] if failure else []
-            failures[subject] = _Failure(error, mendable, [*loop, link("failed", subject, error)])
+            failures[tried] = _Failure(error, mendable, [*loop, link("failed", subject, error)])
         elif node.state == "done" and node.action == "write":
             _note_edit(failures, touch)
         elif node.state == "done" and failure and any(edge.kind == "write" for edge in failure.loop):

@@ -8,22 +8,18 @@ from base64 import b64encode
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cc_langfuse.page.describe import detail_of
-from cc_langfuse.page.feed import SessionFeed, findings_of, head_of, if_needed, masked_again
+from cc_langfuse.page.feed import SessionFeed, findings_of, head_of
 from cc_langfuse.page.shapes import Changes, FileNode, Link, Node
+from cc_langfuse.policy import Masking
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.sessions import find_session, observations_of
-
-if TYPE_CHECKING:
-    from cc_langfuse.redaction import Redactor
-
 
 STATIC = Path(__file__).with_name("static")
 STYLESHEETS = ("base.css", "session.css", "timeline.css")
@@ -38,17 +34,17 @@ def render_html(store: Store, settings: Settings, session_id: str) -> str:
 def html_parts(store: Store, settings: Settings, session_id: str) -> Iterator[str]:
     """The file piece by piece, so that a session of any size can be written out."""
     session = find_session(store, session_id)
-    redactor = if_needed(settings.redactor(), session)
+    masking = Masking(settings.redactor())
     # The file stands still, whatever the session was doing.
-    head = replace(head_of(session, redactor), activity="ended")
+    head = replace(head_of(store, session, masking), activity="ended")
     yield _head()
     yield '<script type="application/json" id="session">{"changes":['
-    for changes in SessionFeed(session, redactor).everything(store):
+    for changes in SessionFeed(session, masking).everything(store):
         yield f"{_inert(changes)},"
-    yield _inert(Changes(session=head, findings=findings_of(store, session.id, redactor)))
+    yield _inert(Changes(session=head, findings=findings_of(store, session, masking)))
     yield '],"details":['
     for index, found in enumerate(observations_of(store, session.id, payloads=True)):
-        yield ("," if index else "") + _inert(detail_of(masked_again(found, redactor)))
+        yield ("," if index else "") + _inert(detail_of(masking.observation(found, session)))
     yield "]}</script>\n</body>\n</html>\n"
 
 
@@ -123,11 +119,11 @@ class Graph(Struct):
     files: FilesGraph
 
 
-def graph_json(store: Store, session_id: str, redactor: Redactor | None = None) -> Graph:
-    """With a redactor, a session that was stored under other masking is masked again."""
+def graph_json(store: Store, session_id: str, masking: Masking | None = None) -> Graph:
+    """With `masking`, a session that was stored under other rules is masked again."""
     session = find_session(store, session_id)
     graph = Graph(session.id, [], [], FilesGraph([], []))
-    for changes in SessionFeed(session, redactor).everything(store):
+    for changes in SessionFeed(session, masking).everything(store):
         graph.nodes += changes.nodes
         graph.files.nodes += changes.things
         graph.files.edges += changes.links

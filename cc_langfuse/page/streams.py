@@ -77,6 +77,8 @@ class SessionSource:
         if session is None:
             self._feed, self._head, self._revisions, self._midway = None, None, (-1, -1), False
             return Event(Changes(reset=True, gone=True), ())
+        if self._feed and self._feed.edition != session.edition:
+            self._feed, self._resume_from, self._revisions, self._midway = None, (), (-1, -1), False
         if self._feed is None:
             self._feed = SessionFeed(session)
             if len(self._resume_from) == len(Cursor.__struct_fields__):
@@ -87,12 +89,12 @@ class SessionSource:
             if revisions == self._revisions:
                 return None
             if revisions[1] != self._revisions[1]:
-                findings = findings_of(store, session.id)
+                findings = findings_of(store, session)
             self._revisions = revisions
             self._feed.look(store)
         changes = self._feed.step(store)
         changes.findings = findings
-        if (head := head_of(session)) != self._head:
+        if (head := head_of(store, session)) != self._head:
             changes.session = self._head = head
         self._midway = changes.remaining > 0
         return Event(changes, None if self._midway else astuple(self._feed.cursor))

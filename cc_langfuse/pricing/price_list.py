@@ -25,8 +25,6 @@ _Price = Annotated[float, Meta(ge=0, le=1e6)]
 _EXAMPLE = (
     'Write each model as a section, such as ["my-model"], with input = 3 and output = 15 (USD per million tokens).'
 )
-LookUp = Callable[[str, bool, int], Listing]
-"""Gives what the public list says of a model, in fast mode or not, at a time."""
 _MOST_MODELS = 1024
 _LISTINGS_PER_MODEL = 8
 
@@ -114,17 +112,11 @@ class PriceTable:
         return UserError(f"The price table {self._path} {problem}")
 
 
-def public_listing(model: str, fast: bool, at_ms: int) -> Listing:
-    from cc_langfuse.pricing.public_list import listing
-
-    return listing(model, fast, at_ms)
-
-
 class PriceList:
     """The user's table, then the public list. A missing table is an error only if it is `required`."""
 
-    def __init__(self, table_path: Path, required: bool = False, public: LookUp = public_listing) -> None:
-        self._table, self._public = PriceTable(table_path, required), public
+    def __init__(self, table_path: Path, required: bool = False) -> None:
+        self._table = PriceTable(table_path, required)
         self._known: Callable[[str, bool], deque[Listing]] = lru_cache(maxsize=_MOST_MODELS)(
             lambda model, fast: deque(maxlen=_LISTINGS_PER_MODEL)
         )
@@ -159,4 +151,8 @@ class PriceList:
         undated = re.sub(r"-\d{8}$|@\w+$", "", plain)
         if own := self._table.rates([written, plain, undated], fast):
             return Listing(((-1, own),))
-        return self._public(plain, fast, at_ms) if plain and plain != "<synthetic>" else Listing()
+        if not plain or plain == "<synthetic>":
+            return Listing()
+        from cc_langfuse.pricing.public_list import listing
+
+        return listing(plain, fast, at_ms)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import re2
@@ -16,6 +15,8 @@ from cc_langfuse.redaction.names import secrecy
 from cc_langfuse.redaction.rule import MASK, Span, options, pattern_set
 from cc_langfuse.redaction.values import is_secret
 
+# Raise it when the built-in rules find more, so that stored text is masked again before it leaves.
+RULES_VERSION = 1
 # Masking one secret can uncover the edge of another; in practice the second round finds nothing.
 _MOST_ROUNDS = 8
 _LONGEST_NAME = 80
@@ -40,11 +41,9 @@ class Redactor:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with the settings and the rules. It is stored, so it is a digest: a pattern may be a secret."""
-        digest = sha256(repr((self._enabled, sorted(set(self._patterns)))).encode())
-        if self._enabled:
-            for source in sorted(Path(__file__).parent.glob("*.py")):
-                digest.update(source.read_bytes())
-        return digest.hexdigest()[:8]
+        return sha256(repr((RULES_VERSION if self._enabled else 0, sorted(set(self._patterns)))).encode()).hexdigest()[
+            :8
+        ]
 
     def mask(self, text: str) -> str:
         """The same object if there is nothing to mask."""

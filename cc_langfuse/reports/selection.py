@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from bisect import bisect_left
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from unicodedata import normalize
@@ -10,15 +11,15 @@ from unicodedata import normalize
 from msgspec.structs import replace
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.model import Session
-from cc_langfuse.projects import project_name
+from cc_langfuse.model import DAY_MS, NEVER, Session
+from cc_langfuse.projects import name_of, normal
 from cc_langfuse.settings.parsers import moment
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.reports import END_OF_TIME, Window, projects, time_span
+from cc_langfuse.store.projects import project_at
+from cc_langfuse.store.reports import Window, has_sessions, projects, time_span
 from cc_langfuse.store.sessions import find_session
 
 HOUR_MS = 3_600_000
-DAY_MS = 24 * HOUR_MS
 # Every zone can turn the times between these into dates.
 _FIRST_MS, _LAST_MS = DAY_MS, int(datetime(9999, 1, 1, tzinfo=UTC).timestamp() * 1000)
 
@@ -40,11 +41,16 @@ class Selection(Window, frozen=True):
         return Selection(self.start_of(first), self.start_of(last + timedelta(days=1)), self.project, self.zone)
 
     def as_stored(self, store: Store) -> Selection:
-        """With the project spelled as the store has it, since SQLite ignores letter case in ASCII only."""
-        if self.project.isascii() or self.project in (names := projects(store)):
+        """With the project as the store spells it, from its name in any letter case or from a folder of it."""
+        if not self.project or has_sessions(store, self.project):
             return self
-        wanted = _folded(self.project)
-        return replace(self, project=next((name for name in names if _folded(name) == wanted), self.project))
+        wanted = self.project
+        if re.search(r"[/\\]|^\.\.?$", wanted):
+            folder = os.path.expanduser(wanted)
+            wanted = project_at(store, os.path.abspath(folder)) if os.path.isdir(folder) else name_of(normal(wanted))
+        # SQLite ignores letter case in ASCII only.
+        spellings = {_folded(name): name for name in projects(store)}
+        return replace(self, project=spellings.get(_folded(self.project)) or spellings.get(_folded(wanted), wanted))
 
     def session(self, store: Store, id_or_prefix: str) -> Session:
         session = find_session(store, id_or_prefix)
@@ -75,11 +81,10 @@ def select(since: str = "", until: str = "", project: str = "", timezone: str = 
 
         zone = ZoneInfo(timezone)
     since_ms = _moment("--since", since, zone) if since else 0
-    until_ms = _end(until, zone) if until and until.lower() != "all" else END_OF_TIME
+    until_ms = _end(until, zone) if until and until.lower() != "all" else NEVER
     if since_ms >= until_ms:
         raise UserError(f"--since {since or 'all'} is not before --until {until}. Swap them, or widen the range.")
-    name = project_name(os.path.abspath(project) if project_name(project) in (".", "..") else project)
-    return Selection(since_ms, until_ms, name, zone, from_the_start=bool(since) and since_ms <= 0)
+    return Selection(since_ms, until_ms, project, zone, from_the_start=bool(since) and since_ms <= 0)
 
 
 def _folded(name: str) -> str:
@@ -91,7 +96,7 @@ def _end(text: str, zone: tzinfo | None) -> int:
     try:
         next_day = date.fromisoformat(text) + timedelta(days=1)
     except OverflowError:
-        return END_OF_TIME
+        return NEVER
     except ValueError:
         return _moment("--until", text, zone)
     return _moment("--until", next_day.isoformat(), zone)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cc_langfuse.errors import UserError
 from cc_langfuse.figures import one_line
-from cc_langfuse.model import Activity, Kind, Level, Observation, Session
+from cc_langfuse.model import Activity, Kind, Level, Observation, Outcome, Session, Subtype
 from cc_langfuse.reports.findings import Finding, list_findings
 from cc_langfuse.reports.selection import Selection
 from cc_langfuse.store import findings, reports
@@ -89,7 +89,7 @@ def session_lengths(store: Store, selection: Selection) -> list[LengthBand]:
     ]
 
 
-class Entry(Struct):
+class TimelineEntry(Struct):
     id: str
     kind: Kind
     name: str
@@ -104,7 +104,9 @@ class Entry(Struct):
     model: str
     # For a model call.
     usage: Totals | None
-    children: list[Entry] = []
+    subtype: Subtype
+    outcome: Outcome
+    children: list[TimelineEntry] = []
 
 
 class Timeline(Struct):
@@ -112,7 +114,7 @@ class Timeline(Struct):
     cwd: str
     # How many turns of the selection lie before those given.
     earlier_turns: int
-    turns: list[Entry]
+    turns: list[TimelineEntry]
     findings: list[Finding]
 
 
@@ -126,7 +128,7 @@ def timeline(store: Store, selection: Selection, id_prefix: str, limit: int = 0)
     parents = {turn.id: "" if turn.id in shown else turn.parent_id for turn in turns}
     observations = list(outlines_of_turns(store, parents))
     entries = {observation.id: _entry(observation) for observation in observations}
-    roots: list[Entry] = []
+    roots: list[TimelineEntry] = []
     for observation in observations:
         parent = entries.get(parents.get(observation.id, observation.turn_id))
         (parent.children if parent else roots).append(entries[observation.id])
@@ -135,10 +137,23 @@ def timeline(store: Store, selection: Selection, id_prefix: str, limit: int = 0)
     return Timeline(row, session.cwd, len(tops) - len(shown), roots, findings)
 
 
-def _entry(o: Observation) -> Entry:
+def _entry(o: Observation) -> TimelineEntry:
     used = Totals.of_call(o.usage, o.cost) if o.kind == "generation" else None
-    return Entry(
-        o.id, o.kind, o.name, o.start_ms, o.end_ms, not o.final, o.level, o.status, o.subject, o.tool, o.model, used
+    return TimelineEntry(
+        o.id,
+        o.kind,
+        o.name,
+        o.start_ms,
+        o.end_ms,
+        not o.final,
+        o.level,
+        o.status,
+        o.subject,
+        o.tool,
+        o.model,
+        used,
+        o.subtype,
+        o.outcome,
     )
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cc_langfuse import figures
-from cc_langfuse.model import now_ms
+from cc_langfuse.model import NEVER, now_ms
 from cc_langfuse.paths import short_path
 from cc_langfuse.reports.activity import command_stats, file_stats, tool_stats
 from cc_langfuse.reports.findings import KINDS, Finding, list_findings
@@ -17,7 +17,7 @@ from cc_langfuse.reports.selection import Selection
 from cc_langfuse.reports.usage import daily_totals
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.findings import count_by_kind
-from cc_langfuse.store.reports import END_OF_TIME, CallStats, FileStats, Totals, add_up, count_sessions, time_span
+from cc_langfuse.store.reports import CallStats, FileStats, Totals, add_up, count_sessions, time_span
 from cc_langfuse.tools import EDIT_TOOLS, SHELL_TOOLS
 
 TOP = 5
@@ -63,7 +63,7 @@ def weekly_report(store: Store, selection: Selection) -> WeeklyReport:
 
 
 def _periods(store: Store, selection: Selection) -> tuple[Selection, Selection]:
-    end_ms = selection.until_ms if selection.until_ms < END_OF_TIME else max(now_ms(), selection.since_ms + 1)
+    end_ms = selection.until_ms if selection.until_ms < NEVER else max(now_ms(), selection.since_ms + 1)
     last = selection.local(end_ms - 1).date()
     first = last - timedelta(days=6)
     if selection.from_the_start:

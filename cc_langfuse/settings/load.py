@@ -6,12 +6,26 @@ import getpass
 import io
 import os
 import platform
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from cc_langfuse.errors import UserError
 from cc_langfuse.settings.variables import VARIABLES, Origin, Settings, Variable
+
+NAMES = frozenset(name for variable in VARIABLES for name in variable.names)
+LISTS_THAT_KEEP_BACK = ("CC_LANGFUSE_EXCLUDE_PROJECTS", "CC_LANGFUSE_REDACT_PATTERNS")
+KEEP_BACK = (
+    *LISTS_THAT_KEEP_BACK,
+    "CC_LANGFUSE_INCLUDE_PROJECTS",
+    "CC_LANGFUSE_INCLUDE_SUBAGENTS",
+    "CC_LANGFUSE_METADATA_ONLY",
+)
+# Langfuse's own hook reads these, so its users may have them set.
+OF_LANGFUSES_HOOK = frozenset(
+    f"CC_LANGFUSE_{name}" for name in ("CAPTURE_SKILL_CONTENT", "PARENT_SPAN_ID", "PARENT_TRACE_ID", "SKILL_TAGS")
+)
 
 
 def default_settings_file() -> Path:
@@ -27,6 +41,8 @@ def load_settings(
     # run_watcher.sh has defaults of its own, which must not beat the user's file.
     launcher = {name.removeprefix("_DEFAULT_"): text for name, text in environ.items() if name.startswith("_DEFAULT_")}
     sources = {"flag": flags or {}, "environment": environ, str(file): stored, "run_watcher.sh": launcher}
+    _refuse_misspelt(environ, "the environment")
+    _refuse_misspelt(stored, str(file))
     origins = {v.field: origin for v in VARIABLES if (origin := _origin(v, sources))}
     values: dict[str, Any] = {v.field: _value(v, origins.get(v.field)) for v in VARIABLES}
     values["watch_dirs"] = values["watch_dirs"] or ((values["claude_dir"] / "projects").resolve(),)
@@ -45,13 +61,32 @@ def read_settings_file(file: Path) -> dict[str, str]:
         raise UserError(f"Cannot read the settings file {file}: {error.strerror}. Check --env-file.") from None
     except UnicodeDecodeError:
         raise UserError(f"The settings file {file} is not UTF-8 text. Save it as UTF-8.") from None
+    earlier: dict[str | None, str | None] = {}
     for binding in parse_stream(io.StringIO(text)):
+        if binding.key in LISTS_THAT_KEEP_BACK and earlier.setdefault(binding.key, binding.value) != binding.value:
+            raise UserError(f"{file} sets {binding.key} twice, and only the last would count. Join the two.")
         # A line that is passed over could be the one that keeps a project private.
         if binding.error or (binding.key and binding.value is None):
             written = binding.original.string
             line = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")
             raise UserError(f"Line {line} of {file} is not of the form NAME=value. Correct it, or start it with #.")
     return {name: value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()}
+
+
+def _refuse_misspelt(values: Mapping[str, str], where: str) -> None:
+    """A name that has no effect could be the one that keeps something back."""
+    for name in sorted(values.keys() - NAMES - OF_LANGFUSES_HOOK):
+        plain = re.sub(r"[^A-Z]", "", name.upper())
+        if "FUSE" not in plain or name.startswith(("CC_LANGFUSE_TEST_", "_DEFAULT_")) or not values[name].strip():
+            continue
+        from difflib import get_close_matches
+
+        # Other programs have variables of their own that start with LANGFUSE_.
+        ours = plain.startswith("CCLANGFUSE")
+        close = get_close_matches(name.upper(), NAMES if ours else KEEP_BACK, 1, 0.75 if ours else 0.87)
+        if ours or close:
+            fix = f"Did you mean {close[0]}?" if close else "docs/settings.md lists the settings."
+            raise UserError(f"{name} (from {where}) is not a setting. {fix} Correct it, or remove it.")
 
 
 def _origin(variable: Variable, sources: Mapping[str, Mapping[str, str]]) -> Origin | None:

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Callable
 from datetime import datetime, tzinfo
 from pathlib import Path
@@ -16,6 +17,8 @@ from cc_langfuse.model import now_ms
 
 T = TypeVar("T")
 SECONDS_IN = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+CURLY_QUOTES = "“”‘’„«»「」"
+ESCAPES = "Between double quotes a backslash starts an escape, so use single quotes"
 
 
 def optional(parse: Callable[[str], T]) -> Callable[[str], T | None]:
@@ -73,8 +76,32 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(word.strip() for word in text.split(",") if word.strip())
 
 
-def lines(text: str) -> tuple[str, ...]:
-    return tuple(line.strip() for line in text.splitlines() if line.strip())
+def project_patterns(text: str) -> tuple[str, ...]:
+    """A pattern that was typed amiss matches nothing, and so would send what it was meant to keep back."""
+    _refuse_mangled(text)
+    if any(quote in text for quote in CURLY_QUOTES) or re.match(r"\[\s*[\"']", text):
+        raise ValueError("patterns separated by commas, without curly quotes or brackets")
+    if any(letter in text for letter in "\n\r\t"):
+        raise ValueError(f"patterns separated by commas, on one line. {ESCAPES}")
+    # NFKC turns what a Chinese keyboard types into the plain signs. A colon separates too, unless it ends a drive.
+    parts = re.split(r"[,;、]|(?<!\b[a-zA-Z]):|:(?![/\\])", unicodedata.normalize("NFKC", text))
+    patterns = tuple(pattern for part in parts if (pattern := part.strip().strip("\"'").strip()))
+    if text and not patterns:
+        raise ValueError("patterns separated by commas")
+    return patterns
+
+
+def masking_patterns(text: str) -> tuple[str, ...]:
+    _refuse_mangled(text)
+    patterns = tuple(line.strip() for line in text.splitlines() if line.strip())
+    if patterns and patterns[0][0] in CURLY_QUOTES and patterns[-1][-1] in CURLY_QUOTES:
+        raise ValueError("patterns in straight quotes ('), not curly ones")
+    return patterns
+
+
+def _refuse_mangled(text: str) -> None:
+    if re.search(r"[\0-\x08\x0b\x0c\x0e-\x1f]", text):
+        raise ValueError(f"text without control characters. {ESCAPES}")
 
 
 def pairs(text: str) -> dict[str, str]:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from cc_langfuse.model import Labels
 from cc_langfuse.settings import parsers as parse
 
 if TYPE_CHECKING:
-    from cc_langfuse.pricing import LookUp, PriceList
+    from cc_langfuse.pricing import PriceList
     from cc_langfuse.redaction import Redactor
 
 
@@ -105,8 +106,26 @@ class Settings(Struct, frozen=True, kw_only=True):
         return self.state_dir / "langfuse_watcher_instance.lock"
 
     @property
+    def writer_lock_path(self) -> Path:
+        return self.state_dir / "langfuse_watcher_writer.lock"
+
+    @property
     def hook_events_dir(self) -> Path:
         return self.state_dir / "langfuse_hook_events"
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(self.user_id, self.environment, self.release, self.task_id, self.tags, self.metadata)
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        return (
+            self.inefficient_calls,
+            self.inefficient_edits,
+            self.error_share,
+            self.edit_loop_rounds,
+            self.failure_loop_rounds,
+        )
 
     def redactor(self) -> Redactor:
         """A new one each time, since it keeps caches. Raises UserError for a bad pattern."""
@@ -114,11 +133,11 @@ class Settings(Struct, frozen=True, kw_only=True):
 
         return Redactor(self.redact, self.redact_patterns)
 
-    def price_list(self, public: LookUp | None = None) -> PriceList:
+    def price_list(self) -> PriceList:
         """Reads the user's table anew. Raises UserError if it is bad, or was named and is missing."""
-        from cc_langfuse.pricing import PriceList, public_listing
+        from cc_langfuse.pricing import PriceList
 
-        return PriceList(self.prices, "prices" in self.origins, public or public_listing)
+        return PriceList(self.prices, "prices" in self.origins)
 
     def __repr__(self) -> str:
         # Keys must not reach a log or a traceback.
@@ -171,12 +190,12 @@ VARIABLES = (
     _ours("readback_delay_s", "READBACK_DELAY_S", parse.number(0, 86_400), "180"),
     _ours("timeout_s", "TIMEOUT_S", parse.number(0), "240"),
     _ours("since_ms", "SINCE", parse.optional(parse.moment)),
-    _ours("include_projects", "INCLUDE_PROJECTS", parse.words),
-    _ours("exclude_projects", "EXCLUDE_PROJECTS", parse.words),
+    _ours("include_projects", "INCLUDE_PROJECTS", parse.project_patterns),
+    _ours("exclude_projects", "EXCLUDE_PROJECTS", parse.project_patterns),
     _ours("include_subagents", "INCLUDE_SUBAGENTS", parse.switch, "true"),
     _ours("metadata_only", "METADATA_ONLY", parse.switch, "false"),
     _ours("redact", "REDACT", parse.switch, "true"),
-    _ours("redact_patterns", "REDACT_PATTERNS", parse.lines, secret=True),
+    _ours("redact_patterns", "REDACT_PATTERNS", parse.masking_patterns, secret=True),
     _ours("max_chars", "MAX_CHARS", parse.whole_number(1, 1_000_000), "20000"),
     _ours("send_cost", "SEND_COST", parse.switch, "true"),
     _ours("send_scores", "SEND_SCORES", parse.switch, "true"),

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
+from cc_langfuse.model import QUOTED_CHARS
+
 # Tools sum up at the end. A run that passes can log errors before that.
 _LAST_LINES = 5
-_LINE_CHARS = 120
+_LAST_CHARS = 600
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ERROR = re.compile(
     r"""^(?: (?:[\w.]*(?:Error|Exception)|error|ERROR|fatal|panic)(?:\[\w+\])?: | FAIL(?:ED)?\b | npm\ (?:ERR!|error)
@@ -21,12 +23,13 @@ _PASSED = re.compile(
 _HINTS = ("rror", "RR", "ail", "AIL", "fatal", "panic", "xception", "***", "not found", "Traceback")
 
 
-def error_line(end_of_output: str) -> str:
+def error_line(output: str) -> str:
     """The line that reports an error, or nothing. Given that line, it gives it again."""
+    end_of_output = output[-_LAST_CHARS:]
     if not any(hint in end_of_output for hint in _HINTS):
         return ""
     lines = _COLOUR.sub("", end_of_output).rstrip().splitlines()[-_LAST_LINES:]
-    for line in (whole.strip()[:_LINE_CHARS] for whole in reversed(lines)):
+    for line in (whole.strip()[:QUOTED_CHARS] for whole in reversed(lines)):
         if _ERROR.search(line):
             return line
         if _PASSED.search(line):

@@ -19,6 +19,14 @@ class Alert(Struct, frozen=True):
     title: str
     text: str
     session_id: str = ""
+    # What it says if it may no longer quote when its turn comes.
+    bare_text: str = ""
+    # The sessions that `text` quotes, separated by spaces, and the fingerprint of the masking that it went through.
+    quotes: str = ""
+    masking: str = ""
+
+
+_COLUMNS = ", ".join(Alert.__struct_fields__)
 
 
 def armed_since(store: Store, now_ms: int) -> int:
@@ -34,20 +42,19 @@ def was_raised(store: Store, alert_id: str) -> bool:
 
 
 def enqueue(store: Store, alert: Alert) -> None:
-    query = "INSERT OR IGNORE INTO alerts VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, ?3, '')"
-    store.db.execute(query, astuple(alert))
+    query = f"INSERT OR IGNORE INTO alerts ({_COLUMNS}, due_ms) VALUES ({'?, ' * len(Alert.__struct_fields__)}?)"
+    store.db.execute(query, (*astuple(alert), alert.at_ms))
 
 
 def take_due(store: Store, now_ms: int) -> tuple[Alert, int] | None:
     """The alert that has waited longest, and the number of the attempt that now begins."""
-    query = "SELECT id, kind, at_ms, title, text, session_id, attempts FROM alerts WHERE due_ms <= ? ORDER BY due_ms"
-    row = store.db.execute(f"{query} LIMIT 1", (now_ms,)).fetchone()
-    if row is None:
-        return None
-    store.db.execute(
-        "UPDATE alerts SET due_ms = NULL, attempts = attempts + 1, error = 'no answer yet' WHERE id = ?", (row[0],)
-    )
-    return Alert(*row[:6]), row[6] + 1
+    query = f"SELECT attempts, {_COLUMNS} FROM alerts WHERE due_ms <= ? ORDER BY due_ms LIMIT 1"
+    for attempts, *columns in store.db.execute(query, (now_ms,)).fetchall():
+        alert = Alert(*columns)
+        update = "UPDATE alerts SET due_ms = NULL, attempts = attempts + 1, error = 'no answer yet' WHERE id = ?"
+        store.db.execute(update, (alert.id,))
+        return alert, attempts + 1
+    return None
 
 
 def postpone(store: Store, alert_id: str, due_ms: int, error: str) -> None:

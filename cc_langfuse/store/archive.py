@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from cc_langfuse.model import Launch, Observation, Session
-from cc_langfuse.store import findings, outbox, sessions
+from cc_langfuse.model import Launch, Observation, Session, title_from
+from cc_langfuse.store import findings, outbox, projects, sessions
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.recovery import LAUNCH_COLUMNS, Record
 from cc_langfuse.store.sessions import as_json
@@ -15,16 +15,18 @@ from cc_langfuse.store.sessions import as_json
 HAS_TEXT = "(p.input != '' OR p.output != '' OR p.thinking != '')"
 ROWS_AT_ONCE = 500
 _OF_SESSION = "FROM turns t CROSS JOIN observations o ON o.turn_id = t.id"
-_WITHOUT_TEXT = "n, json_set(metadata, '$.archived', json('true')), calls, results, '', '', ''"
+_WITHOUT_TEXT = "n, json_set(metadata, '$.archived', json('true')), calls, results, '', '', '', ''"
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 
 def old_sessions(store: Store, before_ms: int) -> list[Session]:
-    """Those that ended before then, have nothing open, and were not pruned as they now are."""
+    """Those that ended before then, have nothing open, are analysed, and were not pruned as they now are."""
     query = f"""
         SELECT {sessions.SESSION_COLUMNS} FROM sessions s WHERE end_ms < ?
+        AND EXISTS (SELECT 1 FROM analyses WHERE session_id = s.id AND revision >= s.revision)
         AND NOT EXISTS (SELECT 1 FROM pruned WHERE session_id = s.id AND revision = s.revision)
-        AND NOT EXISTS (SELECT 1 FROM files WHERE session_id = s.id AND (unsettled OR size < 0)) ORDER BY end_ms"""
+        AND NOT EXISTS (SELECT 1 FROM files WHERE session_id = s.id AND (unsettled OR (size < 0 AND s.unread)))
+        ORDER BY end_ms"""
     return [sessions.session_from(row) for row in store.db.execute(query, (before_ms,))]
 
 
@@ -35,8 +37,8 @@ def with_text(store: Store, session_id: str) -> dict[str, int]:
     return dict(store.db.execute(query, (session_id,)))
 
 
-def entries_of(store: Store, session: Session) -> Iterator[Record]:
-    yield Record(session.id, session)
+def records_of(store: Store, session: Session) -> Iterator[Record]:
+    yield Record(session.id, session, folders=projects.folders_of(store, session.id))
     for turn in sessions.turns_of(store, session.id):
         yield Record(session.id, turn=turn)
     for row in store.db.execute(f"SELECT {LAUNCH_COLUMNS} FROM launches WHERE session_id = ?", (session.id,)):
@@ -62,18 +64,25 @@ def delete_session(store: Store, session_id: str) -> None:
     """Its `files` rows stay, without their state, so that the files are not taken for new ones."""
     with store.transaction():
         outbox.forget_session(store, session_id)
-        findings.forget_session(store, session_id)
+        findings.forget_analysis(store, session_id)
+        projects.forget_session(store, session_id)
         given = (session_id,)
         store.db.execute(
             "REPLACE INTO forgotten_ids SELECT id, session_id FROM observations WHERE session_id = ?", given
         )
         store.db.execute("DELETE FROM payloads WHERE n IN (SELECT n FROM observations WHERE session_id = ?)", given)
-        for table in ("observations", "turns", "launches", "runs", "alerts", "pruned"):
+        for table in ("observations", "turns", "launches", "findings", "runs", "alerts", "pruned"):
             store.db.execute(f"DELETE FROM {table} WHERE session_id = ?", given)
         store.db.execute("DELETE FROM sessions WHERE id = ?", given)
+        store.db.execute("DELETE FROM problems WHERE subject = ?", given)
+        store.db.execute("UPDATE alerts SET text = bare_text WHERE text != '' AND instr(quotes, ?)", given)
         store.db.execute("UPDATE files SET state = x'', unsettled = 0 WHERE session_id = ?", given)
         store.db.execute("INSERT OR IGNORE INTO forgotten VALUES (?)", given)
-        store.take_revisions()
+        revision = store.take_revisions()
+        # A fork is named after the session that it copied.
+        for (fork_id,) in store.db.execute("SELECT id FROM sessions WHERE instr(copied_from, ?)", given).fetchall():
+            title = title_from(sessions.first_prompt(store, fork_id))
+            store.db.execute("UPDATE sessions SET title = ?, revision = ? WHERE id = ?", (title, revision, fork_id))
 
 
 def is_mostly_free(store: Store) -> bool:
@@ -84,7 +93,7 @@ def is_mostly_free(store: Store) -> bool:
 def compact(store: Store) -> bool:
     """Rewrites the file without its free space, where deleted text lingers. False if a reader keeps the log in use."""
     store.db.execute("VACUUM")
-    return not store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    return store.move_log_into_file()
 
 
 class Held(Struct, frozen=True, gc=False):
@@ -124,9 +133,10 @@ def launch_end(store: Store, launch_id: str) -> int | None:
 def restore_text(store: Store, observations: Sequence[Observation]) -> None:
     for revision, o in enumerate(observations, store.take_revisions(len(observations))):
         store.db.execute(
-            """UPDATE payloads SET thinking = ?, input = ?, output = ?, metadata = json_remove(metadata, '$.archived')
+            """UPDATE payloads SET thinking = ?, input = ?, output = ?, patch = ?,
+                metadata = json_remove(metadata, '$.archived')
             WHERE n = (SELECT n FROM observations WHERE id = ?)""",
-            (o.thinking, o.input, o.output, o.id),
+            (o.thinking, o.input, o.output, o.patch, o.id),
         )
         store.db.execute("UPDATE observations SET subject = ?, revision = ? WHERE id = ?", (o.subject, revision, o.id))
         store.db.execute("UPDATE turns SET revision = ? WHERE id = ?", (revision, o.turn_id))

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cc_langfuse.model import API_ERROR, RESPONSE, Kind, Level
+from cc_langfuse.model import Kind, Level, Outcome
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.reports import Window, inside, parameters
 from cc_langfuse.store.sessions import as_json
@@ -20,10 +20,9 @@ _COLUMNS = "f.id, f.session_id, f.turn_id, f.observation_id, f.kind, f.at_ms, f.
 _LAST_MS = "json_extract(f.detail, '$.last_ms')"
 _RULES, _CURSOR = "analysis_rules", "analysis_cursor"
 _LONG_SESSION = 1000
-_EXCERPT = """coalesce((
-    SELECT CASE WHEN o.tool != 'Grep' THEN nullif(substr(output, -600), '')
-        WHEN json_valid(input) THEN CAST(json_extract(input, '$.path') AS TEXT) END
-    FROM payloads WHERE n = o.n), (SELECT text FROM excerpts WHERE n = o.n), '')"""
+_SEARCHED_PATH = """coalesce(
+    (SELECT CAST(json_extract(input, '$.path') AS TEXT) FROM payloads WHERE n = o.n AND json_valid(input)),
+    (SELECT text FROM excerpts WHERE n = o.n), '')"""
 
 
 class Detail(Struct, omit_defaults=True, gc=False):
@@ -128,14 +127,12 @@ def counts_of(store: Store, session_ids: Iterable[str] | None) -> dict[str, tupl
     return {row[0]: row[1:] for row in _of_sessions(store, query, session_ids)}
 
 
-def forget_session(store: Store, session_id: str) -> None:
-    """Deletes all that was derived from a session. Call it before its turns and observations go."""
-    with store.transaction():
-        calls = "SELECT n FROM turns t JOIN observations o ON o.turn_id = t.id WHERE t.session_id = ?"
-        for table in ("command_names", "excerpts"):
-            store.db.execute(f"DELETE FROM {table} WHERE n IN ({calls})", (session_id,))
-        store.db.execute("DELETE FROM findings WHERE session_id = ?", (session_id,))
-        store.db.execute("DELETE FROM analyses WHERE session_id = ?", (session_id,))
+def forget_analysis(store: Store, session_id: str) -> None:
+    """The session is analysed again from its start. Call it before its turns and observations go."""
+    calls = "SELECT n FROM turns t JOIN observations o ON o.turn_id = t.id WHERE t.session_id = ?"
+    for table in ("command_names", "excerpts"):
+        store.db.execute(f"DELETE FROM {table} WHERE n IN ({calls})", (session_id,))
+    store.db.execute("DELETE FROM analyses WHERE session_id = ?", (session_id,))
 
 
 def _of_sessions(store: Store, query: str, session_ids: Iterable[str] | None) -> Iterable[Any]:
@@ -160,6 +157,7 @@ class Progress(Struct, gc=False):
 
     session_id: str
     cwd: str
+    root: str
     start_ms: int
     session_revision: int
     revision: int
@@ -186,8 +184,10 @@ class Outline(Struct, gc=False):
     tool: str
     # A tool's subject, or an error's message.
     text: str
-    # The end of the output of a command that succeeded, or the path that a search was given.
-    excerpt: str = ""
+    outcome: Outcome
+    command_id: str
+    # The path that a search was given.
+    searched_path: str
 
 
 def position(store: Store) -> tuple[str, int]:
@@ -204,23 +204,23 @@ def start_over(store: Store, rules: str) -> None:
 
 def pending(store: Store, cursor: int, limit: int) -> list[Progress]:
     query = """
-        SELECT s.id, s.cwd, s.start_ms, s.revision, ifnull(a.revision, 0), ifnull(prompts, 0), ifnull(tool_calls, 0),
-            ifnull(failed_calls, 0), ifnull(edits, 0), ifnull(state, x'')
+        SELECT s.id, s.cwd, s.root, s.start_ms, s.revision, ifnull(a.revision, 0), ifnull(prompts, 0),
+            ifnull(tool_calls, 0), ifnull(failed_calls, 0), ifnull(edits, 0), ifnull(state, x'')
         FROM sessions s LEFT JOIN analyses a ON a.session_id = s.id
-        WHERE s.revision > ? AND s.revision > ifnull(a.revision, -1) ORDER BY s.revision LIMIT ?"""
+        WHERE s.revision > ? AND s.revision > max(ifnull(a.revision, -1), ifnull(a.failed_at, -1))
+        ORDER BY s.revision LIMIT ?"""
     return list(starmap(Progress, store.db.execute(query, (cursor, limit))))
 
 
-def new_steps(store: Store, progress: Progress, up_to: int) -> Iterator[Outline]:
+def new_outlines(store: Store, progress: Progress, up_to: int) -> Iterator[Outline]:
     """What became final since the last analysis, and what is still open, in the order in which they ended."""
     first = "o.ready > :after" if progress.revision else "1"
     select = f"""
         SELECT o.n, o.id, t.id, t.agent_id, o.kind, o.start_ms, o.end_ms, o.ready BETWEEN 1 AND :up_to, o.level, o.tool,
             CASE o.kind WHEN 'tool' THEN o.subject WHEN 'event' THEN o.status ELSE '' END,
-            CASE WHEN o.level = 'DEFAULT' AND o.tool IN ('Bash', 'PowerShell', 'Grep') THEN {_EXCERPT} ELSE '' END
-        {_in_changed_turns(progress)} AND CASE o.kind
-            WHEN 'generation' THEN o.name GLOB '{RESPONSE}*' WHEN 'event' THEN o.name = '{API_ERROR}'
-            ELSE o.kind IN ('tool', 'prompt') END"""
+            o.outcome, o.command_id, iif(o.tool = 'Grep' AND o.outcome = 'succeeded', {_SEARCHED_PATH}, '')
+        {_in_changed_turns(progress)}
+        AND (o.kind IN ('tool', 'prompt') OR o.subtype IN ('response', 'other_model', 'api_error'))"""
     still_open = f"UNION ALL {select} AND o.ready = 0" if progress.revision else ""
     given = {"session": progress.session_id, "after": progress.revision, "up_to": up_to}
     return starmap(Outline, store.db.execute(f"{select} AND {first} {still_open} ORDER BY 7, 6, 1", given))
@@ -244,19 +244,25 @@ def save_progress(
 ) -> None:
     """Call it inside a transaction."""
     rows = ((p.session_id, up_to, p.prompts, p.tool_calls, p.failed_calls, p.edits, p.state) for p in done)
-    store.db.executemany("REPLACE INTO analyses VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+    store.db.executemany("REPLACE INTO analyses VALUES (?, ?, ?, ?, ?, ?, ?, 0)", rows)
     store.db.executemany("INSERT OR IGNORE INTO command_names VALUES (?, ?)", names)
     store.put(_CURSOR, cursor)
 
 
+def pass_over(store: Store, session_id: str, up_to: int) -> None:
+    """Notes that the analysis failed, so that it is not tried again on the same rows."""
+    store.db.execute(
+        "INSERT OR IGNORE INTO analyses SELECT id, 0, 0, 0, 0, 0, x'', 0 FROM sessions WHERE id = ?", (session_id,)
+    )
+    store.db.execute("UPDATE analyses SET failed_at = ? WHERE session_id = ?", (up_to, session_id))
+
+
+def is_up_to_date(store: Store) -> bool:
+    return not pending(store, position(store)[1], 1)
+
+
 def keep_excerpts(store: Store, excerpts: Iterable[tuple[int, str]]) -> None:
     store.db.executemany("REPLACE INTO excerpts VALUES (?, ?)", excerpts)
-
-
-def untouched(store: Store, sessions: Iterable[Progress]) -> set[str]:
-    """The sessions that no other process has analysed or forgotten since they were read."""
-    query = "SELECT ifnull(a.revision, 0) FROM sessions s LEFT JOIN analyses a ON a.session_id = s.id WHERE s.id = ?"
-    return {p.session_id for p in sessions if store.db.execute(query, (p.session_id,)).fetchone() == (p.revision,)}
 
 
 def _in_changed_turns(progress: Progress) -> str:

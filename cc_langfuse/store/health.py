@@ -1,14 +1,20 @@
-"""What `status` and `doctor` ask of the store."""
+"""What runs leave for later commands, and what `status` and `doctor` ask of the store."""
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
+from cc_langfuse.model import now_ms, valid_text
 from cc_langfuse.store.database import Store
+from cc_langfuse.store.sessions import as_json
+
+Stage = Literal["reading", "analysis", "sending"]
 
 
 class SessionProgress(Struct, gc=False):
@@ -34,7 +40,10 @@ def session_progress(store: Store, limit: int = 0) -> list[SessionProgress]:
             ifnull(sum(unknown_rows), 0), max(mtime_ns / 4 + ((role = 'main') << 62) + ((role = 'stream') << 61))
         FROM (SELECT id, project, activity, changed_ms FROM sessions ORDER BY changed_ms DESC, id LIMIT ?) s
         LEFT JOIN files f ON f.session_id = s.id GROUP BY s.id ORDER BY changed_ms DESC, s.id"""
-    return [SessionProgress(*row[:8]) for row in store.db.execute(query, (limit or -1,))]
+    found = [SessionProgress(*columns) for *columns, _ in store.db.execute(query, (limit or -1,))]
+    for session in found:
+        session.transcript = valid_text(os.fsdecode(session.transcript))
+    return found
 
 
 def counts(store: Store) -> tuple[int, int, int]:
@@ -60,10 +69,37 @@ def unpriced_models(store: Store) -> dict[str, int]:
     return dict(store.db.execute(query))
 
 
-def note_watched_paths(store: Store, paths: Iterable[str]) -> None:
-    """For `status`: a service may watch other folders than the shell that asks would."""
-    store.put("watched_paths", b"\0".join(map(os.fsencode, paths)))
+def note_delivery_error(store: Store, message: str) -> None:
+    store.put("delivery_error", message)
+    store.put("delivery_error_ms", now_ms())
 
 
-def watched_paths(store: Store) -> tuple[Path, ...]:
-    return tuple(Path(os.fsdecode(path)) for path in store.get("watched_paths", b"").split(b"\0") if path)
+def last_delivery_error(store: Store) -> tuple[str, int | None]:
+    return store.get("delivery_error", ""), store.get("delivery_error_ms")
+
+
+def problems(store: Store) -> list[str]:
+    return [message for (message,) in store.db.execute("SELECT message FROM problems ORDER BY stage, subject")]
+
+
+def note_problem(store: Store, stage: Stage, subject: str, message: str) -> None:
+    store.db.execute("REPLACE INTO problems VALUES (?, ?, ?)", (stage, valid_text(subject), valid_text(message)))
+
+
+def clear_problems(store: Store, stage: Stage, subjects: Iterable[str] | None = None) -> None:
+    """None stands for all of that stage."""
+    query = "DELETE FROM problems WHERE stage = ?1 AND (?2 IS NULL OR subject IN (SELECT value FROM json_each(?2)))"
+    store.db.execute(query, (stage, None if subjects is None else as_json(subjects)))
+
+
+def keep_patterns(store: Store, digest: str, patterns: tuple[str, ...]) -> None:
+    store.user.run("REPLACE INTO patterns VALUES (?, ?)", digest, json.dumps(patterns))
+
+
+def patterns_by_digest(store: Store, digest: str) -> tuple[str, ...] | None:
+    rows = store.user.run("SELECT patterns FROM patterns WHERE digest = ?", digest) if digest else []
+    return tuple(json.loads(rows[0][0])) if rows else None
+
+
+def problem_subjects(store: Store, stage: Stage) -> list[str]:
+    return [subject for (subject,) in store.db.execute("SELECT subject FROM problems WHERE stage = ?", (stage,))]

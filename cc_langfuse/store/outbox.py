@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -22,11 +23,13 @@ from cc_langfuse.store.sessions import (
 )
 
 _FIRST_WINDOW = "first_window_ms"
-ParcelState = Literal["unsure", "queued", "set_aside"]
+UndeliveredState = Literal["unconfirmed", "queued", "set_aside"]
 _IN_SECOND = "IN (SELECT value FROM json_each(?2))"
-_PLACE_COLUMNS = "t.id, t.session_id, t.root_id, t.trace_id, t.agent_id != '', t.closed AND root.closed"
+_TURN_COLUMNS = "t.id, t.session_id, t.root_id, t.trace_id, t.agent_id != '', t.closed AND root.closed, root.labelled"
 _ROOT = "CROSS JOIN turns root ON root.id = t.root_id"
-_UNSENT = "FROM observations o WHERE o.turn_id = t.id AND o.ready > coalesce(c.through, 0)"
+# These need the destination as their first parameter.
+_NOT_WITHHELD = "NOT EXISTS (SELECT 1 FROM withheld_spans WHERE destination = ?1 AND span_id = o.id)"
+_UNSENT = f"FROM observations o WHERE o.turn_id = t.id AND o.ready > coalesce(c.through, 0) AND {_NOT_WITHHELD}"
 
 
 class Destination(Struct, frozen=True):
@@ -35,13 +38,12 @@ class Destination(Struct, frozen=True):
     host: str
     project_id: str
     since_ms: int
-    probe_before_ms: int = 0
     last_delivery_ms: int = 0
 
 
-def find_destination(store: Store, route: str) -> Destination | None:
-    query = "SELECT d.* FROM routes r JOIN destinations d ON d.n = r.destination WHERE r.digest = ?"
-    row = store.db.execute(query, (route,)).fetchone()
+def find_destination(store: Store, endpoint: str) -> Destination | None:
+    query = "SELECT d.* FROM endpoints r JOIN destinations d ON d.n = r.destination WHERE r.digest = ?"
+    row = store.db.execute(query, (endpoint,)).fetchone()
     return None if row is None else Destination(*row)
 
 
@@ -58,14 +60,14 @@ def keep_first_window(store: Store, destination: Destination) -> None:
         store.put(_FIRST_WINDOW, destination.since_ms)
 
 
-def add_destination(store: Store, route: str, new: Destination) -> Destination:
+def add_destination(store: Store, endpoint: str, new: Destination) -> Destination:
     """Gives the one on record if other keys led to the same project before."""
     store.db.execute(
-        "INSERT OR IGNORE INTO destinations (host, project_id, since_ms, probe_before_ms) VALUES (?, ?, ?, ?)",
-        (new.host, new.project_id, new.since_ms, new.probe_before_ms),
+        "INSERT OR IGNORE INTO destinations (host, project_id, since_ms) VALUES (?, ?, ?)",
+        (new.host, new.project_id, new.since_ms),
     )
     known = destination_for_project(store, new.host, new.project_id) or new
-    store.db.execute("REPLACE INTO routes VALUES (?, ?)", (route, known.n))
+    store.db.execute("REPLACE INTO endpoints VALUES (?, ?)", (endpoint, known.n))
     keep_first_window(store, known)
     return known
 
@@ -77,47 +79,69 @@ def destination_for_project(store: Store, host: str, project_id: str) -> Destina
     return None if row is None else Destination(*row)
 
 
-class Parcel(Struct, frozen=True, gc=False):
+class Undelivered(Struct, frozen=True, gc=False):
     """Spans of one turn that are not known to be delivered."""
 
     n: int
     turn_id: str
-    state: ParcelState
+    state: UndeliveredState
     at_ms: int
     reason: str
     span_ids: list[str]
     failures: int
 
     @property
-    def suspect(self) -> bool:
+    def keeps_failing(self) -> bool:
         """Whether the server may be unable to take one of its spans. One failure is ordinary."""
         return self.failures > 1
 
 
 class Outbox:
-    """Call the methods that write inside a transaction. Those that can lose a race to another process say so."""
+    """Call the methods that write inside a transaction."""
 
     def __init__(self, store: Store, destination: int) -> None:
         self._db, self._destination = store.db, destination
 
-    def advance(self, turn_id: str, start: int, through: int) -> bool:
-        """Moves a turn's cursor, unless it is no longer at `start`."""
-        query = """
-            INSERT INTO cursors VALUES (?1, ?2, ?3, ?4)
-            ON CONFLICT DO UPDATE SET through = ?3, sent_ms = ?4 WHERE through = ?5"""
-        return self._db.execute(query, (self._destination, turn_id, through, now_ms(), start)).rowcount > 0
+    def cursor(self, turn_id: str) -> int:
+        query = "SELECT through FROM cursors WHERE destination = ? AND turn_id = ?"
+        row = self._db.execute(query, (self._destination, turn_id)).fetchone()
+        return int(row[0]) if row else 0
 
-    def take(self, parcel: Parcel) -> bool:
-        """Removes a parcel, unless another process did. Its spans count as delivered until they are held again."""
-        return self._db.execute("DELETE FROM parcels WHERE n = ?", (parcel.n,)).rowcount > 0
+    def advance(self, turn_id: str, through: int) -> None:
+        self._db.execute("REPLACE INTO cursors VALUES (?, ?, ?, ?)", (self._destination, turn_id, through, now_ms()))
+
+    def read_unsent(self, turn_id: str, cursor: int, budget: int) -> tuple[list[Observation], int, int]:
+        """The next observations of a turn, until their size reaches `budget`; the cursor after them; and that size."""
+        query = f"""
+            SELECT o.ready, {OUTLINE_COLUMNS}, {PAYLOAD_COLUMNS} FROM observations o JOIN payloads p USING (n)
+            WHERE o.turn_id = ?2 AND o.ready > ?3 AND {_NOT_WITHHELD} ORDER BY o.ready"""
+        found, size = [], 0
+        with closing(self._db.execute(query, (self._destination, turn_id, cursor))) as rows:
+            for ready, *row in rows:
+                found.append(observation := observation_from(row))
+                cursor, size = ready, size + size_of(observation)
+                if size >= budget:
+                    break
+        return found, cursor, size
+
+    def take(self, spans: Undelivered) -> bool:
+        """Removes the record, unless another process did. Its spans count as delivered until they are held again."""
+        return self._db.execute("DELETE FROM undelivered WHERE n = ?", (spans.n,)).rowcount > 0
 
     def hold(
-        self, turn_id: str, ids: list[str], state: ParcelState, *, reason: str = "", at_ms: int = 0, failures: int = 0
-    ) -> Parcel:
+        self,
+        turn_id: str,
+        ids: list[str],
+        state: UndeliveredState,
+        *,
+        reason: str = "",
+        at_ms: int = 0,
+        failures: int = 0,
+    ) -> Undelivered:
         at_ms = at_ms or now_ms()
         row = (self._destination, turn_id, state, at_ms, reason, " ".join(ids), failures)
-        n = self._db.execute("INSERT INTO parcels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
-        return Parcel(n or 0, turn_id, state, at_ms, reason, ids, failures)
+        n = self._db.execute("INSERT INTO undelivered VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
+        return Undelivered(n or 0, turn_id, state, at_ms, reason, ids, failures)
 
     def note_delivery(self, turn_ids: Iterable[str]) -> None:
         values = (now_ms(), self._destination)
@@ -130,25 +154,16 @@ class Outbox:
         self._db.executemany("INSERT OR IGNORE INTO begun_sessions VALUES (?, ?)", rows)
 
     def keep_found(self, spans_by_trace: Mapping[str, Sequence[str]]) -> None:
-        query = "INSERT INTO found_spans VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET span_ids = span_ids || ' ' || ?3"
-        rows = ((self._destination, trace_id, " ".join(ids)) for trace_id, ids in spans_by_trace.items())
-        self._db.executemany(query, rows)
+        rows = [
+            (self._destination, trace, " ".join(self.found_in(trace).union(ids)))
+            for trace, ids in spans_by_trace.items()
+        ]
+        self._db.executemany("REPLACE INTO found_spans VALUES (?, ?, ?)", rows)
 
     def found_in(self, trace_id: str) -> set[str]:
         query = "SELECT span_ids FROM found_spans WHERE destination = ? AND trace_id = ?"
         row = self._db.execute(query, (self._destination, trace_id)).fetchone()
         return set(row[0].split()) if row else set()
-
-
-@contextmanager
-def one_moment(store: Store) -> Iterator[None]:
-    """The reads inside it see the same state of the store, whatever is committed meanwhile."""
-    store.db.execute("SAVEPOINT reading")
-    try:
-        yield
-    finally:
-        if store.db.in_transaction:
-            store.db.execute("RELEASE reading")
 
 
 def flush_to_disk(store_path: Path) -> None:
@@ -167,16 +182,16 @@ def forget_session(store: Store, session_id: str) -> None:
     """Drops the delivery records of a session. Call it before the session's turns are deleted."""
     for table, column, of_turn in (
         ("cursors", "turn_id", "id"),
-        ("parcels", "turn_id", "id"),
+        ("undelivered", "turn_id", "id"),
         ("found_spans", "trace_id", "trace_id"),
     ):
         query = f"DELETE FROM {table} WHERE {column} IN (SELECT {of_turn} FROM turns WHERE session_id = ?)"
         store.db.execute(query, (session_id,))
-    for table in ("begun_sessions", "sent_scores"):
+    for table in ("begun_sessions", "sent_scores", "withheld_spans"):
         store.db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
 
 
-class Place(Struct, frozen=True, gc=False):
+class TurnRef(Struct, frozen=True, gc=False):
     """What decides whether a turn may be sent."""
 
     turn_id: str
@@ -186,14 +201,16 @@ class Place(Struct, frozen=True, gc=False):
     subagent: bool
     # Both the turn and the root of its trace.
     closed: bool
+    labelled: bool
 
 
 class Unsent(Struct, gc=False):
     """The final observations beyond a turn's cursor."""
 
-    place: Place
-    cursor: int
+    turn: TurnRef
     count: int
+    # When the first and the last of them ended.
+    earliest_ms: int
     latest_ms: int
 
 
@@ -204,7 +221,7 @@ class SentSpan(Struct, frozen=True, gc=False):
 
 
 class SentTurn(Struct, frozen=True, gc=False):
-    place: Place
+    ref: TurnRef
     through: int
     sent_ms: int
 
@@ -219,11 +236,12 @@ def unsent_in(store: Store, destination: int, session_ids: Iterable[str]) -> lis
 
 def _unsent(store: Store, condition: str, destination: int, value: int | str) -> list[Unsent]:
     query = f"""
-        SELECT {_PLACE_COLUMNS}, coalesce(c.through, 0), (SELECT count(*) {_UNSENT}),
-            (SELECT end_ms {_UNSENT} ORDER BY o.ready DESC LIMIT 1)
+        SELECT count(*), min(o.end_ms), max(o.end_ms), {_TURN_COLUMNS}
         FROM turns t LEFT JOIN cursors c ON c.destination = ?1 AND c.turn_id = t.id {_ROOT}
-        WHERE {condition} AND EXISTS (SELECT 1 {_UNSENT})"""
-    return [Unsent(Place(*row[:6]), *row[6:]) for row in store.db.execute(query, (destination, value))]
+        CROSS JOIN observations o ON o.turn_id = t.id AND o.ready > coalesce(c.through, 0)
+        WHERE {condition} AND {_NOT_WITHHELD} GROUP BY +t.rowid"""
+    rows = store.db.execute(query, (destination, value))
+    return [Unsent(TurnRef(*turn), count, earliest_ms, latest_ms) for count, earliest_ms, latest_ms, *turn in rows]
 
 
 def incomplete_sessions(store: Store, destination: int) -> list[str]:
@@ -231,7 +249,7 @@ def incomplete_sessions(store: Store, destination: int) -> list[str]:
     query = f"""
         SELECT t.session_id FROM turns t LEFT JOIN cursors c ON c.destination = ?1 AND c.turn_id = t.id
         WHERE EXISTS (SELECT 1 {_UNSENT})
-        UNION SELECT t.session_id FROM parcels p CROSS JOIN turns t ON t.id = p.turn_id WHERE p.destination = ?1"""
+        UNION SELECT t.session_id FROM undelivered p CROSS JOIN turns t ON t.id = p.turn_id WHERE p.destination = ?1"""
     return [row[0] for row in store.db.execute(query, (destination,))]
 
 
@@ -240,35 +258,25 @@ def sessions_by_id(store: Store, ids: Iterable[str]) -> list[Session]:
     return [session_from(row) for row in store.db.execute(query, (as_json(ids),))]
 
 
-def parcels_of(store: Store, destination: int) -> list[tuple[Place, Parcel]]:
+def undelivered_of(store: Store, destination: int) -> list[tuple[TurnRef, Undelivered]]:
     query = f"""
-        SELECT {_PLACE_COLUMNS}, p.n, p.turn_id, p.state, p.at_ms, p.reason, p.span_ids, p.failures
-        FROM parcels p CROSS JOIN turns t ON t.id = p.turn_id {_ROOT} WHERE p.destination = ? ORDER BY p.n"""
+        SELECT {_TURN_COLUMNS}, p.n, p.turn_id, p.state, p.at_ms, p.reason, p.span_ids, p.failures
+        FROM undelivered p CROSS JOIN turns t ON t.id = p.turn_id {_ROOT} WHERE p.destination = ? ORDER BY p.n"""
     return [
-        (Place(*place), Parcel(n, turn_id, state, at_ms, reason, ids.split(), failures))
-        for *place, n, turn_id, state, at_ms, reason, ids, failures in store.db.execute(query, (destination,))
+        (TurnRef(*turn), Undelivered(n, turn_id, state, at_ms, reason, ids.split(), failures))
+        for *turn, n, turn_id, state, at_ms, reason, ids, failures in store.db.execute(query, (destination,))
     ]
 
 
-def place_of(store: Store, turn_id: str) -> Place | None:
+def last_undelivered(store: Store) -> int:
+    """Such records are numbered in order, and no number is used twice."""
+    return int(store.db.execute("SELECT ifnull(max(n), 0) FROM undelivered").fetchone()[0])
+
+
+def turn_ref(store: Store, turn_id: str) -> TurnRef | None:
     """None while a subagent waits for its link."""
-    row = store.db.execute(f"SELECT {_PLACE_COLUMNS} FROM turns t {_ROOT} WHERE t.id = ?", (turn_id,)).fetchone()
-    return None if row is None else Place(*row)
-
-
-def read_unsent(store: Store, turn_id: str, cursor: int, budget: int) -> tuple[list[Observation], int, int]:
-    """The next observations of a turn, until their size reaches `budget`; the cursor after them; and that size."""
-    query = f"""
-        SELECT {OUTLINE_COLUMNS}, {PAYLOAD_COLUMNS} FROM observations o JOIN payloads p USING (n)
-        WHERE o.turn_id = ? AND o.ready > ? ORDER BY o.ready"""
-    found, size = [], 0
-    with closing(store.db.execute(query, (turn_id, cursor))) as rows:
-        for row in rows:
-            found.append(observation := observation_from(row))
-            cursor, size = row[6], size + size_of(observation)
-            if size >= budget:
-                break
-    return found, cursor, size
+    row = store.db.execute(f"SELECT {_TURN_COLUMNS} FROM turns t {_ROOT} WHERE t.id = ?", (turn_id,)).fetchone()
+    return None if row is None else TurnRef(*row)
 
 
 def size_of(observation: Observation) -> int:
@@ -276,12 +284,23 @@ def size_of(observation: Observation) -> int:
     return 600 + len(observation.input) + len(observation.output) + len(observation.thinking)
 
 
-def files_of(store: Store, session_ids: Iterable[str]) -> list[tuple[str, str]]:
-    """Session and path, for those of the sessions that have a turn."""
+def paths_by_session(store: Store, session_ids: Iterable[str]) -> dict[str, list[str]]:
+    """For those of the sessions that have a turn."""
     query = """
         SELECT session_id, path FROM files f WHERE session_id IN (SELECT value FROM json_each(?))
         AND EXISTS (SELECT 1 FROM turns t WHERE t.session_id = f.session_id)"""
-    return store.db.execute(query, (as_json(session_ids),)).fetchall()
+    paths = defaultdict(list)
+    for session_id, path in store.db.execute(query, (as_json(session_ids),)):
+        paths[session_id].append(os.fsdecode(path))
+    return paths
+
+
+def undelivered_since(store: Store, destination: int, session_ids: Iterable[str]) -> int:
+    """When the earliest turn of these sessions began that is open or not sent whole; zero if there is none."""
+    query = f"""
+        SELECT min(t.start_ms) FROM turns t LEFT JOIN cursors c ON c.destination = ?1 AND c.turn_id = t.id
+        WHERE t.session_id {_IN_SECOND} AND (NOT t.closed OR EXISTS (SELECT 1 {_UNSENT}))"""
+    return int(store.db.execute(query, (destination, as_json(session_ids))).fetchone()[0] or 0)
 
 
 def begun_sessions(store: Store, destination: int) -> set[str]:
@@ -306,14 +325,19 @@ def spans_by_id(store: Store, ids: Iterable[str]) -> list[SentSpan]:
 def sent_turns(store: Store, destination: int, since_ms: int) -> list[SentTurn]:
     """The turns with a cursor, in the traces that began at `since_ms` or later, trace by trace."""
     query = f"""
-        SELECT {_PLACE_COLUMNS}, c.through, c.sent_ms FROM cursors c CROSS JOIN turns t ON t.id = c.turn_id {_ROOT}
+        SELECT c.through, c.sent_ms, {_TURN_COLUMNS} FROM cursors c CROSS JOIN turns t ON t.id = c.turn_id {_ROOT}
         WHERE c.destination = ? AND root.start_ms >= ? ORDER BY root.start_ms, root.id"""
-    return [SentTurn(Place(*row[:6]), *row[6:]) for row in store.db.execute(query, (destination, since_ms))]
+    return [
+        SentTurn(TurnRef(*turn), through, sent_ms)
+        for through, sent_ms, *turn in store.db.execute(query, (destination, since_ms))
+    ]
 
 
-def sent_spans(store: Store, turn: SentTurn) -> list[SentSpan]:
-    query = "SELECT id, name, start_ms FROM observations WHERE turn_id = ? AND ready BETWEEN 1 AND ?"
-    return [SentSpan(*row) for row in store.db.execute(query, (turn.place.turn_id, turn.through))]
+def sent_spans(store: Store, destination: int, turn: SentTurn) -> list[SentSpan]:
+    query = f"""
+        SELECT id, name, start_ms FROM observations o
+        WHERE turn_id = ?2 AND ready BETWEEN 1 AND ?3 AND {_NOT_WITHHELD}"""
+    return [SentSpan(*row) for row in store.db.execute(query, (destination, turn.ref.turn_id, turn.through))]
 
 
 def last_sent(store: Store, destination: int, turn_ids: Iterable[str]) -> dict[str, int]:
@@ -352,14 +376,19 @@ class ScoreDue(Struct, frozen=True, gc=False):
     at_ms: int
     value: float
     summary: str
+    subject: str
     revision: int
     sent_before: bool
+    # False between a new reading of its session and the analysis that follows.
+    current: bool
 
 
 def scores_due(store: Store, destination: int, after_revision: int) -> Iterator[ScoreDue]:
     """The findings that are new or changed, in that order. One that was withdrawn before it was sent is not due."""
     query = """
-        SELECT f.id, f.session_id, f.turn_id, f.kind, f.at_ms, f.value, f.summary, f.revision, s.id IS NOT NULL
+        SELECT f.id, f.session_id, f.turn_id, f.kind, f.at_ms, f.value, f.summary,
+            ifnull(json_extract(f.detail, '$.subject'), ''), f.revision, s.id IS NOT NULL,
+            EXISTS (SELECT 1 FROM analyses WHERE session_id = f.session_id)
         FROM findings f LEFT JOIN sent_scores s ON s.destination = ? AND s.id = f.id
         WHERE f.revision > ? AND s.revision IS NOT f.revision AND (f.value != 0 OR s.id IS NOT NULL)
         ORDER BY f.revision"""

@@ -13,9 +13,8 @@ from cc_langfuse.store.sessions import OUTLINE_COLUMNS, as_json, observation_fro
 
 PREVIEW_CHARS = 2000
 
-# A generation's cost is shared by the calls that it asked for; their ids are 16 digits and a space each.
-_COST_SHARE = """coalesce((SELECT g.cost / max(1, (length(gp.calls) + 1) / 17)
-    FROM observations g JOIN payloads gp USING (n) WHERE g.id = o.generation_id), 0.0)"""
+# A generation's cost is shared by the calls that it asked for.
+_COST_SHARE = "coalesce((SELECT g.cost / max(1, g.call_count) FROM observations g WHERE g.id = o.generation_id), 0.0)"
 
 
 class Excerpt(Struct, gc=False):
@@ -27,7 +26,7 @@ class Excerpt(Struct, gc=False):
     ready: int
     cost_share: float
     turn_number: int = 0
-    turn_name: str = ""
+    agent_type: str = ""
     in_subagent: bool = False
     # For a subagent's turn: the call that launched it, and that call's turn.
     launch_id: str = ""
@@ -44,21 +43,26 @@ def changed_since(store: Store, session_id: str, revision: int) -> Sequence[int]
     return array("q", (n for (n,) in store.db.execute(query, (session_id, revision))))
 
 
-def excerpts(store: Store, numbers: Iterable[int]) -> Iterator[Excerpt]:
-    """In the order given. A tool's input and output come whole, since its summary counts their lines."""
+def excerpts(store: Store, numbers: Iterable[int], *, whole: bool = False) -> Iterator[Excerpt]:
+    """In the order given. A tool's input and output come whole, since its summary counts their lines.
+
+    Text that is to be masked again must come `whole` too.
+    """
     query = f"""
-        SELECT o.n, o.ready, {_COST_SHARE}, t.number, t.name, t.agent_id != '',
+        SELECT o.n, o.ready, {_COST_SHARE}, t.number, t.agent_type, t.agent_id != '',
             iif(o.kind = 'agent', t.parent_id, ''),
             iif(o.kind = 'agent', coalesce((SELECT turn_id FROM observations WHERE id = t.parent_id), ''), ''),
             p.thinking != '',
             CASE o.kind WHEN 'tool' THEN p.input WHEN 'generation' THEN '' ELSE substr(p.input, 1, ?2) END,
-            iif(o.kind = 'tool', p.output, substr(p.output, 1, ?2)), {OUTLINE_COLUMNS}
+            iif(o.kind = 'tool', p.output, substr(p.output, 1, ?2)), p.patch, {OUTLINE_COLUMNS}
         FROM json_each(?1) wanted CROSS JOIN observations o ON o.n = wanted.value
         CROSS JOIN payloads p ON p.n = o.n CROSS JOIN turns t ON t.id = o.turn_id"""
-    for row in store.db.execute(query, (as_json(numbers), PREVIEW_CHARS)):
-        observation = observation_from(row[11:])
-        observation.input, observation.output = row[9:11]
-        yield Excerpt(observation, *row[:9])
+    width = len(Excerpt.__struct_fields__) - 1
+    for row in store.db.execute(query, (as_json(numbers), 2**31 - 1 if whole else PREVIEW_CHARS)):
+        input, output, patch, *outline = row[width:]
+        observation = observation_from(outline)
+        observation.input, observation.output, observation.patch = input, output, patch
+        yield Excerpt(observation, *row[:width])
 
 
 def finished_calls(store: Store, session_id: str, tools: Iterable[str]) -> Iterator[Excerpt]:
@@ -67,8 +71,8 @@ def finished_calls(store: Store, session_id: str, tools: Iterable[str]) -> Itera
         SELECT o.n, o.ready, {_COST_SHARE}, {OUTLINE_COLUMNS} FROM turns t JOIN observations o ON o.turn_id = t.id
         WHERE t.session_id = ? AND o.ready > 0 AND o.tool IN (SELECT value FROM json_each(?))
         ORDER BY o.start_ms, o.n"""
-    for row in store.db.execute(query, (session_id, as_json(tools))):
-        yield Excerpt(observation_from(row[3:]), *row[:3])
+    for n, ready, cost_share, *outline in store.db.execute(query, (session_id, as_json(tools))):
+        yield Excerpt(observation_from(outline), n, ready, cost_share)
 
 
 def findings_revision(store: Store, session_id: str) -> int:

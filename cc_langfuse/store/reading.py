@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from cc_langfuse.model import NEVER, Launch, Usage
+from cc_langfuse.model import DAY_MS, NEVER, READER_VERSION, Launch, Usage, valid_text
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.sessions import USAGE_COLUMNS, as_json
 
-DAY_MS = 86_400_000
 # The `link` of a main turn that was read from what `claude -p` printed.
 FROM_STREAM = "stream"
 
@@ -31,41 +32,89 @@ class FileRecord(Struct, gc=False):
     damaged_lines: int = 0
     unknown_rows: int = 0
     unsettled: int = 0
+    replaced: int = 0
+    reader_version: int = READER_VERSION
+    state_version: int = 0
     state: bytes = b""
+
+    def __post_init__(self) -> None:
+        self.path = os.fsdecode(self.path)
 
 
 _FILE_COLUMNS = ", ".join(FileRecord.__struct_fields__)
 
 
-def known_files(store: Store) -> Iterator[tuple[str, str, int, int, int]]:
-    """Each file's path, session, size, modification time, and whether it is unsettled."""
-    return store.db.execute("SELECT path, session_id, size, mtime_ns, unsettled FROM files")
+def known_files(store: Store) -> Iterator[FileRecord]:
+    """Without their states."""
+    return starmap(FileRecord, store.db.execute(f"SELECT {_FILE_COLUMNS.removesuffix(', state')} FROM files"))
 
 
-def get_file(store: Store, path: str) -> FileRecord | None:
-    row = store.db.execute(f"SELECT {_FILE_COLUMNS} FROM files WHERE path = ?", (path,)).fetchone()
-    return None if row is None else FileRecord(*row)
+def get_file(store: Store, path: str, session_id: str) -> FileRecord | None:
+    return next(iter(_files(store, "path = ? AND session_id = ?", _stored(path), session_id)), None)
+
+
+def session_at(store: Store, path: str) -> str | None:
+    row = store.db.execute("SELECT session_id FROM files WHERE path = ? AND NOT replaced", (_stored(path),)).fetchone()
+    return None if row is None else str(row[0])
+
+
+def files_of(store: Store, session_id: str) -> list[FileRecord]:
+    return _files(store, "session_id = ?", session_id)
 
 
 def main_files(store: Store, session_id: str) -> list[FileRecord]:
-    query = f"SELECT {_FILE_COLUMNS} FROM files WHERE session_id = ? AND role IN ('main', 'stream')"
-    return [FileRecord(*row) for row in store.db.execute(query, (session_id,))]
+    return _files(store, "session_id = ? AND role IN ('main', 'stream')", session_id)
 
 
 def unsettled_companions(store: Store, session_id: str) -> list[FileRecord]:
     """The session's other files that still hold something open."""
-    query = f"SELECT {_FILE_COLUMNS} FROM files WHERE session_id = ? AND role IN ('agent', 'side') AND unsettled = 1"
-    return [FileRecord(*row) for row in store.db.execute(query, (session_id,))]
+    return _files(store, "session_id = ? AND role IN ('agent', 'side') AND unsettled = 1", session_id)
+
+
+def files_whose_state_has(store: Store, field: str) -> list[FileRecord]:
+    return _files(store, "instr(state, ?)", field.encode())
+
+
+def paths_of(store: Store, session_id: str) -> list[str]:
+    query = "SELECT path FROM files WHERE session_id = ?"
+    return [os.fsdecode(path) for (path,) in store.db.execute(query, (session_id,))]
 
 
 def stamps_of(store: Store, session_id: str) -> dict[str, tuple[int, int]]:
-    query = "SELECT path, size, mtime_ns FROM files WHERE session_id = ?"
-    return {path: (size, mtime_ns) for path, size, mtime_ns in store.db.execute(query, (session_id,))}
+    query = "SELECT path, size, mtime_ns FROM files WHERE session_id = ? AND NOT replaced"
+    return {os.fsdecode(path): (size, mtime_ns) for path, size, mtime_ns in store.db.execute(query, (session_id,))}
 
 
 def save_files(store: Store, records: Iterable[FileRecord]) -> None:
     places = ", ".join("?" * len(FileRecord.__struct_fields__))
-    store.db.executemany(f"REPLACE INTO files ({_FILE_COLUMNS}) VALUES ({places})", map(astuple, records))
+    rows = [(_stored(record.path), *astuple(record)[1:]) for record in records]
+    store.db.executemany(f"REPLACE INTO files ({_FILE_COLUMNS}) VALUES ({places})", rows)
+
+
+def take_over(store: Store, path: str, session_id: str) -> None:
+    """The sessions that the path held before keep their records, but are no longer read from it."""
+    store.db.execute("UPDATE files SET replaced = session_id != ? WHERE path = ?", (session_id, _stored(path)))
+
+
+def unread_sessions(store: Store) -> list[str]:
+    """The latest first."""
+    return [id for (id,) in store.db.execute("SELECT id FROM sessions WHERE unread ORDER BY end_ms DESC")]
+
+
+def open_in_thread(store: Store, session_id: str, agent_id: str) -> list[str]:
+    query = """
+        SELECT o.id FROM turns t CROSS JOIN observations o ON o.turn_id = t.id
+        WHERE t.session_id = ? AND t.agent_id = ? AND o.ready = 0"""
+    return [id for (id,) in store.db.execute(query, (session_id, agent_id))]
+
+
+def _files(store: Store, condition: str, *values: object) -> list[FileRecord]:
+    return list(starmap(FileRecord, store.db.execute(f"SELECT {_FILE_COLUMNS} FROM files WHERE {condition}", values)))
+
+
+def _stored(path: str) -> str | bytes:
+    """SQLite takes only valid text."""
+    return path if valid_text(path) == path else os.fsencode(path)
 
 
 def is_forgotten(store: Store, session_id: str) -> bool:
@@ -184,7 +233,8 @@ def launches_near(
             UNION ALL {among} AND run_id = nullif(?7, ''))
         ORDER BY start_ms, id"""
     rows = store.db.execute(query, (session_id, start_ms, window_ms, tool_use_id, *agents, run_id)).fetchall()
-    return [Launch(*row[:-1]) for row in rows], {row[0] for row in rows if row[-1]}
+    launches = [(Launch(*columns), has_agent) for *columns, has_agent in rows]
+    return [launch for launch, _ in launches], {launch.id for launch, has_agent in launches if has_agent}
 
 
 def launch_ended(store: Store, turn_id: str) -> bool | None:
@@ -201,7 +251,7 @@ def calls_after(store: Store, session_id: str, after_ms: int) -> Iterator[tuple[
     query = f"""
         SELECT o.end_ms, model, {USAGE_COLUMNS} FROM turns t JOIN observations o ON o.turn_id = t.id
         WHERE t.session_id = ? AND o.end_ms > ? AND input_tokens IS NOT NULL ORDER BY o.end_ms"""
-    return ((row[0], row[1], Usage(*row[2:])) for row in store.db.execute(query, (session_id, after_ms)))
+    return ((end_ms, model, Usage(*used)) for end_ms, model, *used in store.db.execute(query, (session_id, after_ms)))
 
 
 def launches_without_agent(store: Store, session_id: str, after_ms: int) -> list[int]:

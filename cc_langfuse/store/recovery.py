@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,10 @@ import msgspec
 from msgspec import Struct
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.model import Launch, Observation, Session, Turn, now_ms
+from cc_langfuse.model import Folder, Launch, Observation, Session, Turn
 from cc_langfuse.store import findings, sessions
-from cc_langfuse.store.database import SCHEMA_VERSION, Store, StoreError, is_corrupt
+from cc_langfuse.store.database import SCHEMA_VERSION, Store, StoreError, is_corrupt, no_progress
+from cc_langfuse.store.projects import FOLDERS_OF
 
 # Reading goes on after a damaged stretch of up to about a million rows.
 MOST_FAILURES_IN_A_ROW = 20_000
@@ -32,6 +34,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     turn: Turn | None = None
     launch: Launch | None = None
     observation: Observation | None = None
+    # Those of `session`.
+    folders: list[Folder] = []
 
 
 class OtherStore:
@@ -56,22 +60,23 @@ class OtherStore:
             # Lets SQLite read a file that was cut short.
             self._db.execute("PRAGMA writable_schema = ON")
             self._db.execute("BEGIN")
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            self.format: int = self._db.execute("PRAGMA user_version").fetchone()[0]
             self._tables = dict(self._db.execute("SELECT name, sql FROM sqlite_schema WHERE type = 'table'"))
         except StoreError as error:
             fix = "Copy it again" if is_corrupt(error) else "Copy it, with its -wal file, to a folder of yours"
             raise UserError(f"Nothing of {path} can be read ({error}). {fix}.") from None
         if not {"sessions", "observations", "payloads"} <= self._tables.keys():
             raise UserError(f"{path} is not a cc-langfuse store. Name a langfuse_watcher.db or an archive.")
-        if version != SCHEMA_VERSION:
+        if not 1 <= self.format <= SCHEMA_VERSION:
             raise UserError(
-                f"{path} has store format {version}, and this cc-langfuse has {SCHEMA_VERSION}. "
-                "Run the same version of cc-langfuse on both machines."
+                f"{path} has store format {self.format}, and this cc-langfuse reads up to {SCHEMA_VERSION}. "
+                "Upgrade cc-langfuse on this machine."
             )
 
-    def entries(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
+        """Only for the current format; `upgraded_copy` makes that of an older one."""
         readers: list[tuple[str, str, Callable[[Values], Record]]] = [
-            ("sessions s", f"s.id, {sessions.SESSION_COLUMNS}", lambda r: Record(r[0], sessions.session_from(r[1:]))),
+            ("sessions s", f"s.id, {sessions.SESSION_COLUMNS}", self._session),
             (
                 "turns t",
                 f"t.session_id, {sessions.TURN_COLUMNS}",
@@ -80,11 +85,11 @@ class OtherStore:
             ("launches", f"session_id, {LAUNCH_COLUMNS}", lambda r: Record(r[0], launch=Launch(*r[1:]))),
             ("observations o", f"o.session_id, o.n, {sessions.OUTLINE_COLUMNS}", self._observation),
         ]
-        for table, columns, entry_from in readers:
+        for table, columns, record_from in readers:
             for row in self._scan(table, columns):
                 try:
                     # Damage inside a row can leave values of any type.
-                    yield msgspec.convert(msgspec.to_builtins(entry_from(row)), Record, strict=False)
+                    yield msgspec.convert(msgspec.to_builtins(record_from(row)), Record, strict=False)
                 except (ValueError, TypeError, AttributeError):
                     self.damaged = True
 
@@ -96,6 +101,14 @@ class OtherStore:
             yield from filter(self._is_whole, self._db.execute(f"SELECT * FROM {table}"))
         except StoreError:
             self.damaged = True
+
+    def _session(self, row: Values) -> Record:
+        session_id, *columns = row
+        try:
+            folders = [Folder(*values) for values in self._db.execute(FOLDERS_OF, (session_id,))]
+        except StoreError:
+            self.damaged, folders = True, []
+        return Record(session_id, sessions.session_from(columns), folders=folders)
 
     def _observation(self, row: Values) -> Record:
         try:
@@ -143,11 +156,28 @@ class OtherStore:
             failures = 0
 
 
-def copy_all(store: Store, other: OtherStore) -> None:
+def upgraded_copy(other: OtherStore, path: Path) -> set[str]:
+    """Copies every row that can be read to a new store at `path`, and migrates that. Gives the tables that lost rows.
+
+    It goes row for row: delivery records refer to revisions, so those must not change.
+    """
     query = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
-    with store.transaction():
+    with Store(path, format=other.format) as store, store.transaction():
         lost = {table for (table,) in store.db.execute(query).fetchall() if not _copy(store, other, table)}
-        other.damaged = bool(lost)
+    Store(path, migrate=no_progress).close()
+    return lost
+
+
+def salvage(corrupt: Path, path: Path) -> bool:
+    """Makes a new store at `path` of what can be read of a corrupt one. Gives whether that was all of it."""
+    try:
+        other = OtherStore(corrupt)
+    except UserError:
+        Store(path).close()
+        return False
+    with closing(other):
+        lost = upgraded_copy(other, path)
+    with Store(path) as store, store.transaction():
         latest = " UNION ALL ".join(
             f"SELECT max({column}) AS r FROM {table} WHERE typeof({column}) = 'integer'"
             for table, column in [(t, "revision") for t in ("sessions", "turns", "observations", "findings")]
@@ -159,6 +189,7 @@ def copy_all(store: Store, other: OtherStore) -> None:
             _mend_sessions(store, lost)
             _distrust_delivery(store, lost)
             findings.start_over(store, "")
+    return not lost
 
 
 def _copy(store: Store, other: OtherStore, table: str) -> bool:
@@ -175,10 +206,10 @@ def _copy(store: Store, other: OtherStore, table: str) -> bool:
 def _mend_sessions(store: Store, lost: set[str]) -> None:
     """Transcripts that are still there are read again, which adds only what is missing. The rest keep what is left."""
     db = store.db
-    db.create_function("on_disk", 1, lambda path: isinstance(path, str) and os.path.isfile(path))
+    db.create_function("on_disk", 1, lambda path: isinstance(path, str | bytes) and os.path.isfile(path))
     db.execute(
         """UPDATE files SET offset = 0, checksum = 0, in_long_line = 0, size = -1, damaged_lines = 0, unknown_rows = 0,
-        unsettled = 0, state = x'' WHERE on_disk(path)"""
+        unsettled = 0, state = x'' WHERE on_disk(path) AND NOT replaced"""
     )
     # Where the list of files has gaps, any session may be among those.
     read_again = "1" if "files" in lost else "session_id IN (SELECT session_id FROM files WHERE size = -1)"
@@ -186,7 +217,11 @@ def _mend_sessions(store: Store, lost: set[str]) -> None:
     # A subagent gets its name when it is linked, so it must be linked again.
     db.execute(f"DELETE FROM turns WHERE agent_id != '' AND id NOT IN (SELECT id FROM observations) AND {read_again}")
     db.execute("DELETE FROM payloads WHERE n NOT IN (SELECT n FROM observations)")
-    db.execute("INSERT OR IGNORE INTO payloads SELECT n, '{}', '', '', '', '', '' FROM observations")
+    db.execute("INSERT OR IGNORE INTO payloads SELECT n, '{}', '', '', '', '', '', '' FROM observations")
+    # A folder that is missing could be the one that keeps a session back, so those are found anew.
+    db.execute("DELETE FROM session_folders WHERE folder NOT IN (SELECT n FROM folders)")
+    db.execute("UPDATE sessions SET folder = 0 WHERE (id, folder) NOT IN (SELECT * FROM session_folders)")
+    db.execute(f"UPDATE sessions SET unread = 1 WHERE id IN (SELECT session_id FROM files WHERE {read_again})")
     homeless = """
         SELECT session_id, min(start_ms), max(end_ms) FROM observations
         WHERE session_id NOT IN (SELECT id FROM sessions) GROUP BY 1"""
@@ -197,9 +232,8 @@ def _mend_sessions(store: Store, lost: set[str]) -> None:
 def _distrust_delivery(store: Store, lost: set[str]) -> None:
     """What is read again looks new, so the sender must ask the destination before it sends any of it."""
     store.db.execute("DELETE FROM begun_sessions")
-    store.db.execute("UPDATE destinations SET probe_before_ms = ?", (now_ms(),))
     # A cursor alone would pass an undelivered span as delivered, or speak for the next destination of that number.
-    if lost & {"parcels", "destinations"}:
-        for table in ("cursors", "parcels", "found_spans", "sent_scores"):
+    if lost & {"undelivered", "parcels", "destinations"}:
+        for table in ("cursors", "undelivered", "found_spans", "sent_scores"):
             store.db.execute(f"DELETE FROM {table}")
-    store.db.execute("DELETE FROM routes WHERE destination NOT IN (SELECT n FROM destinations)")
+    store.db.execute("DELETE FROM endpoints WHERE destination NOT IN (SELECT n FROM destinations)")

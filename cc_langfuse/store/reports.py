@@ -8,11 +8,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from cc_langfuse.model import Cost, Kind, Observation, Session, Usage
+from cc_langfuse.model import FAILURES, NEVER, STOPS, Cost, Kind, Observation, Session, Usage
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.sessions import OUTLINE_COLUMNS, SESSION_COLUMNS, as_json, observation_from, session_from
 
-END_OF_TIME = 2**62
 # A condition on a session. It needs `parameters(window)`.
 OF_PROJECT = "(:project = '' OR project = :project COLLATE NOCASE)"
 _SUMS = """count(*), count(*) - count(input_tokens), count(input_tokens) - count(cost), sum(input_tokens),
@@ -23,21 +22,21 @@ _LABELS = {
     "session": ("o.session_id", ""),
     "project": ("s.project", "CROSS JOIN sessions s ON s.id = o.session_id"),
     "host": ("s.host", "CROSS JOIN sessions s ON s.id = o.session_id"),
-    "branch": ("t.branch", "CROSS JOIN turns t ON t.id = o.turn_id"),
+    "branch": ("iif(o.branch = '', t.branch, o.branch)", "CROSS JOIN turns t ON t.id = o.turn_id"),
 }
-_OUTCOMES = "count(*), sum(o.level = 'ERROR'), sum(o.level = 'WARNING'), sum(o.end_ms - o.start_ms)"
+_OUTCOMES = f"count(*), sum(o.outcome IN {FAILURES}), sum(o.outcome IN {STOPS}), sum(o.end_ms - o.start_ms)"
 
 
 class Window(Struct, frozen=True):
     since_ms: int = 0
     # Exclusive.
-    until_ms: int = END_OF_TIME
+    until_ms: int = NEVER
     # A project's name, in any letter case; empty for all.
     project: str = ""
 
     @property
     def is_timed(self) -> bool:
-        return self.since_ms > 0 or self.until_ms < END_OF_TIME
+        return self.since_ms > 0 or self.until_ms < NEVER
 
 
 def inside(window: Window, time: str = "o.start_ms", session: str = "o.session_id") -> str:
@@ -171,8 +170,9 @@ class CallStats(Struct, gc=False):
 
     name: str
     calls: int
+    # Those that failed or printed an error.
     failures: int
-    # Denied, interrupted or never finished.
+    # Denied, cancelled, interrupted or never finished.
     stopped: int
     # Waits for approval included.
     total_ms: int
@@ -221,7 +221,7 @@ def by_file(store: Store, window: Window, reads: Iterable[str], edits: Iterable[
                 sum(o.tool IN ({_names(reads)})) AS reads, count(DISTINCT o.session_id) AS sessions,
                 min(o.session_id) AS session_id
             FROM observations o
-            WHERE o.kind = 'tool' AND o.tool IN ({_names([*reads, *edits])}) AND o.level = 'DEFAULT'
+            WHERE o.kind = 'tool' AND o.tool IN ({_names([*reads, *edits])}) AND o.outcome = 'succeeded'
                 AND o.subject != '' AND {inside(window)}
             GROUP BY 1 ORDER BY 2 DESC, 3 DESC, 1 LIMIT :limit
         ) f CROSS JOIN sessions s ON s.id = f.session_id ORDER BY 2 DESC, 3 DESC, 1"""

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.model import UNLOGGED_CALLS, Cost, Labels, Launch, Observation, Session, Turn, Usage
+from cc_langfuse.model import Cost, Kind, Labels, Launch, Level, Observation, Outcome, Session, Subtype, Turn, Usage
 from cc_langfuse.pricing import PriceList
 from cc_langfuse.store.database import Store
 
@@ -20,18 +22,62 @@ TURN_COLUMNS = ", ".join(f"t.{name}" for name in Turn.__struct_fields__)
 USAGE_COLUMNS = (
     "input_tokens, output_tokens, cache_read, cache_write_5m, cache_write_1h, cache_write_other, web_searches"
 )
-OUTLINE_COLUMNS = (
-    "o.id, o.turn_id, o.kind, o.name, o.start_ms, o.end_ms, o.ready, o.level, o.status, o.subject, "
-    f"o.model, o.fast, o.cost_parts, o.tool, o.generation_id, {USAGE_COLUMNS}"
-)
-PAYLOAD_COLUMNS = "p.metadata, p.calls, p.results, p.thinking, p.input, p.output"
 _decode_cost = msgspec.json.Decoder(Cost).decode
+_decode_usage = msgspec.json.Decoder(Usage).decode
 _decode_labels = lru_cache(maxsize=64)(msgspec.json.Decoder(Labels).decode)
 ROWS_AT_ONCE = 5000
 _encode = msgspec.json.Encoder().encode
-_COMMON = "id, session_id, turn_id, revision, ready, kind, name, start_ms, end_ms, level, status, subject"
-_CALL = f"model, fast, {USAGE_COLUMNS}, cost, cost_parts"
-_UNKNOWN_USAGE = (None,) * 9
+
+
+class OutlineRow(Struct, gc=False):
+    """The columns of `observations` that make a record."""
+
+    id: str
+    turn_id: str
+    ready: int
+    kind: Kind
+    subtype: Subtype
+    name: str
+    start_ms: int
+    end_ms: int
+    level: Level
+    status: str
+    subject: str
+    input_chars: int
+    output_chars: int
+    thinking_chars: int
+    tool: str
+    generation_id: str
+    outcome: Outcome
+    command_id: str
+    commit_sha: str
+    model: str
+    fast: int
+    branch: str
+    effort: str
+    skill: str
+    mcp_server: str
+    # JSON arrays, in the order of `Usage` and `Cost`.
+    usage: str | None
+    cost_parts: str | None
+
+
+class PayloadRow(Struct, gc=False):
+    metadata: str
+    calls: str
+    results: str
+    thinking: str
+    input: str
+    output: str
+    patch: str
+
+
+_OUTLINE_WIDTH = len(OutlineRow.__struct_fields__)
+OUTLINE_COLUMNS = ", ".join(
+    f"iif(o.input_tokens IS NULL, NULL, json_array({USAGE_COLUMNS}))" if name == "usage" else f"o.{name}"
+    for name in OutlineRow.__struct_fields__
+)
+PAYLOAD_COLUMNS = ", ".join(f"p.{name}" for name in PayloadRow.__struct_fields__)
 
 
 def as_json(values: Iterable[object]) -> str:
@@ -41,30 +87,37 @@ def as_json(values: Iterable[object]) -> str:
 
 def session_from(row: Sequence[Any]) -> Session:
     session = Session(*row)
-    session.opted_out = bool(session.opted_out)
+    session.opted_out, session.unread = bool(session.opted_out), bool(session.unread)
+    session.host_unconfirmed = bool(session.host_unconfirmed)
     return session
 
 
 def turn_from(row: Sequence[Any]) -> Turn:
     turn = Turn(*row)
-    turn.closed, turn.labels = bool(turn.closed), _decode_labels(row[-1])
+    turn.closed, turn.labels = bool(turn.closed), _decode_labels(row[Turn.__struct_fields__.index("labels")])
+    turn.labelled = bool(turn.labelled)
     return turn
 
 
-def observation_from(row: Sequence[Any]) -> Observation:
+def observation_from(values: Sequence[Any]) -> Observation:
     """From `OUTLINE_COLUMNS`, which `PAYLOAD_COLUMNS` may follow."""
-    id, turn_id, kind, name, start_ms, end_ms, ready, level, status, subject, model, fast, cost, tool, call = row[:15]
-    found = Observation(id, turn_id, kind, name, start_ms, end_ms, ready > 0, level, status, subject)
-    if kind == "generation":
-        found.model, found.fast = model, bool(fast)
-        found.usage = None if row[15] is None else Usage(*row[15:22])
-        found.cost = None if cost is None else _decode_cost(cost)
-    else:
-        found.tool, found.generation_id = tool, call
-    if len(row) > 22:
-        metadata, calls, results, found.thinking, found.input, found.output = row[22:28]
-        found.metadata, found.calls, found.results = msgspec.json.decode(metadata), calls.split(), results.split()
-    return found
+    row = OutlineRow(*values[:_OUTLINE_WIDTH])
+    o = Observation(row.id, row.turn_id, row.kind, row.name, row.start_ms, row.end_ms, row.ready > 0, row.level)
+    o.status, o.subject, o.subtype = row.status, row.subject, row.subtype
+    o.input_chars, o.output_chars, o.thinking_chars = row.input_chars, row.output_chars, row.thinking_chars
+    if row.kind == "generation":
+        o.model, o.fast, o.branch, o.effort = row.model, bool(row.fast), row.branch, row.effort
+        o.skill, o.mcp_server = row.skill, row.mcp_server
+        o.usage = None if row.usage is None else _decode_usage(row.usage)
+        o.cost = None if row.cost_parts is None else _decode_cost(row.cost_parts)
+    elif row.kind == "tool":
+        o.tool, o.generation_id, o.outcome = row.tool, row.generation_id, row.outcome
+        o.command_id, o.commit_sha = row.command_id, row.commit_sha
+    if len(values) > _OUTLINE_WIDTH:
+        text = PayloadRow(*values[_OUTLINE_WIDTH:])
+        o.metadata, o.calls, o.results = msgspec.json.decode(text.metadata), text.calls.split(), text.results.split()
+        o.thinking, o.input, o.output, o.patch = text.thinking, text.input, text.output, text.patch
+    return o
 
 
 def get_session(store: Store, session_id: str) -> Session | None:
@@ -118,9 +171,9 @@ def observations_by_id(store: Store, ids: Iterable[str]) -> dict[str, Observatio
 
 
 def cost_columns(
-    prices: PriceList, name: str, model: str, usage: Usage, fast: bool, at_ms: int
+    prices: PriceList, subtype: Subtype, model: str, usage: Usage, fast: bool, at_ms: int
 ) -> tuple[float, str] | tuple[None, None]:
-    cost = prices.cost(model, usage, fast, at_ms, pooled=name == UNLOGGED_CALLS)
+    cost = prices.cost(model, usage, fast, at_ms, pooled=subtype == "unlogged")
     return (None, None) if cost is None else (cost.total, _encode(cost).decode())
 
 
@@ -129,14 +182,14 @@ def reprice(store: Store, prices: PriceList, *, force: bool = False) -> None:
     if not force and store.get("prices") == prices.fingerprint:
         return
     query = f"""
-        SELECT n, cost_parts, name, model, fast, start_ms, {USAGE_COLUMNS} FROM observations
+        SELECT n, cost_parts, subtype, model, fast, start_ms, {USAGE_COLUMNS} FROM observations
         WHERE n > ? AND input_tokens IS NOT NULL ORDER BY n LIMIT {ROWS_AT_ONCE}"""
     with store.transaction():
         revision, last = store.take_revisions(), 0
         while rows := store.db.execute(query, (last,)).fetchall():
             changed = []
-            for n, stored, name, model, fast, at_ms, *tokens in rows:
-                total, parts = cost_columns(prices, name, model, Usage(*tokens), bool(fast), at_ms)
+            for n, stored, subtype, model, fast, at_ms, *tokens in rows:
+                total, parts = cost_columns(prices, subtype, model, Usage(*tokens), bool(fast), at_ms)
                 if parts != stored:
                     changed.append((total, parts, revision, n))
             store.db.executemany("UPDATE observations SET cost = ?, cost_parts = ?, revision = ? WHERE n = ?", changed)
@@ -147,25 +200,35 @@ def reprice(store: Store, prices: PriceList, *, force: bool = False) -> None:
         store.put("prices", prices.fingerprint)
 
 
-def _upsert(columns: str, changing: str) -> str:
+def _upsert(fixed: str, changing: str) -> str:
     """What is final stays as it was sent, except that a turn or a tool call is completed by rows that come late."""
     updates = ", ".join(
         f"{name} = excluded.{name}" for name in f"revision, end_ms, level, status, {changing}".split(", ")
     )
+    columns = f"{_COMMON}, {fixed}, {changing}"
     return f"""
-        INSERT INTO observations ({_COMMON}, {columns}) VALUES ({", ".join("?" * (columns.count(",") + 13))})
-        ON CONFLICT (id) DO UPDATE SET {updates}, ready = CASE ready WHEN 0 THEN excluded.ready ELSE ready END
+        INSERT INTO observations ({columns}) VALUES ({"?, " * columns.count(",")}?)
+        ON CONFLICT (id) DO UPDATE SET {updates}, ready = CASE ready WHEN 0 THEN excluded.ready ELSE ready END,
+            output_chars = iif(excluded.output_chars, excluded.output_chars, output_chars)
         WHERE session_id = excluded.session_id
             AND (ready = 0 OR (kind IN ('turn', 'agent', 'tool') AND excluded.ready AND excluded.end_ms > end_ms))"""
 
 
-_SAVE_CALL = _upsert(_CALL, f"subject, {_CALL}")
-_SAVE_OTHER = _upsert("tool, generation_id", "tool")
+_COMMON = (
+    "session_id, revision, ready, id, turn_id, kind, subtype, name, start_ms, end_ms, level, status, "
+    "input_chars, output_chars"
+)
+_SAVE_CALL = _upsert(
+    "branch, effort, skill, mcp_server",
+    f"subject, thinking_chars, call_count, model, fast, {USAGE_COLUMNS}, cost, cost_parts",
+)
+_SAVE_OTHER = _upsert("subject, thinking_chars, tool, generation_id, command_id", "outcome, commit_sha")
+_UNKNOWN_USAGE = (None,) * len(f"{USAGE_COLUMNS}, cost, cost_parts".split())
 _SAVE_PAYLOAD = """
-    INSERT OR FAIL INTO payloads (n, metadata, calls, results, thinking, input, output)
-    SELECT n, ?, ?, ?, ?, ?, ? FROM observations WHERE id = ? AND revision = ?
+    INSERT OR FAIL INTO payloads (n, metadata, calls, results, thinking, input, output, patch)
+    SELECT n, ?, ?, ?, ?, ?, ?, ? FROM observations WHERE id = ? AND revision = ?
     ON CONFLICT (n) DO UPDATE SET metadata = excluded.metadata, calls = excluded.calls, thinking = excluded.thinking,
-        output = CASE excluded.output WHEN '' THEN output ELSE excluded.output END"""
+        output = CASE excluded.output WHEN '' THEN output ELSE excluded.output END, patch = excluded.patch"""
 _SAVE_TURN = f"""
     INSERT INTO turns ({", ".join(Turn.__struct_fields__)}, revision) VALUES ({"?, " * len(Turn.__struct_fields__)}?)
     ON CONFLICT (id) DO UPDATE SET closed = max(closed, excluded.closed), revision = excluded.revision"""
@@ -185,17 +248,20 @@ def save_observations(
     others: list[tuple[object, ...]] = []
     payloads = []
     for revision, o in enumerate(observations, first):
-        ready = revision if o.final else 0
-        common = (o.id, session_id, o.turn_id, revision, ready, o.kind, o.name, o.start_ms, o.end_ms, o.level, o.status)
-        if o.kind != "generation":
-            others.append((*common, o.subject, o.tool, o.generation_id))
-        elif o.usage is None:
-            calls.append((*common, o.subject, o.model, int(o.fast), *_UNKNOWN_USAGE))
+        common = (
+            *(session_id, revision, revision if o.final else 0, o.id, o.turn_id, o.kind, o.subtype, o.name),
+            *(o.start_ms, o.end_ms, o.level, o.status, len(o.input) or o.input_chars, len(o.output) or o.output_chars),
+        )
+        thinking_chars = len(o.thinking) or o.thinking_chars
+        if o.kind == "generation":
+            made_for = o.branch, o.effort, o.skill, o.mcp_server
+            used = _used(o, prices)
+            calls.append((*common, *made_for, o.subject, thinking_chars, len(o.calls), o.model, int(o.fast), *used))
         else:
-            cost = cost_columns(prices, o.name, o.model, o.usage, o.fast, o.start_ms)
-            calls.append((*common, o.subject, o.model, int(o.fast), *astuple(o.usage), *cost))
+            call = o.tool, o.generation_id, o.command_id, o.outcome, o.commit_sha
+            others.append((*common, o.subject, thinking_chars, *call))
         links = " ".join(o.calls), " ".join(o.results)
-        payloads.append((_encode(o.metadata).decode(), *links, o.thinking, o.input, o.output, o.id, revision))
+        payloads.append((_encode(o.metadata).decode(), *links, o.thinking, o.input, o.output, o.patch, o.id, revision))
     store.db.executemany(_SAVE_CALL, calls)
     store.db.executemany(_SAVE_OTHER, others)
     store.db.executemany(_SAVE_PAYLOAD, payloads)
@@ -203,6 +269,12 @@ def save_observations(
     store.db.executemany(_SAVE_TURN, [(*astuple(turn)[:-1], _encode(turn.labels).decode(), last) for turn in turns])
     if touched := {o.turn_id for o in observations}.difference([turn.id for turn in turns]):
         store.db.executemany("UPDATE turns SET revision = ? WHERE id = ?", [(last, id) for id in touched])
+
+
+def _used(call: Observation, prices: PriceList) -> tuple[object, ...]:
+    if call.usage is None:
+        return _UNKNOWN_USAGE
+    return *astuple(call.usage), *cost_columns(prices, call.subtype, call.model, call.usage, call.fast, call.start_ms)
 
 
 def save_launches(store: Store, session_id: str, launches: Iterable[Launch]) -> None:
@@ -217,12 +289,32 @@ def save_session(store: Store, session: Session) -> None:
 def save_link(store: Store, turn: Turn) -> None:
     revision, labels = store.take_revisions(), _encode(turn.labels).decode()
     query = """
-        UPDATE turns SET name = ?, root_id = ?, trace_id = ?, parent_id = ?, link = ?, labels = ?, revision = ?
+        UPDATE turns SET name = ?, agent_type = ?, root_id = ?, trace_id = ?, parent_id = ?, link = ?, labels = ?,
+            revision = ?
         WHERE id = ?"""
     store.db.execute(
-        query, (turn.name, turn.root_id, turn.trace_id, turn.parent_id, turn.link, labels, revision, turn.id)
+        query,
+        (turn.name, turn.agent_type, turn.root_id, turn.trace_id, turn.parent_id, turn.link, labels, revision, turn.id),
     )
     store.db.execute("UPDATE observations SET name = ?, revision = ? WHERE id = ?", (turn.name, revision, turn.id))
+
+
+def save_labels(store: Store, root: Turn) -> None:
+    """Takes no revision: no view shows labels."""
+    labels = _encode(root.labels).decode()
+    query = "UPDATE turns SET labels = ?, labelled = ?, parent_id = ? WHERE id = ?"
+    store.db.execute(query, (labels, root.labelled, root.parent_id, root.id))
+    if not store.db.execute("SELECT trace_id = ? FROM turns WHERE id = ?", (root.trace_id, root.id)).fetchone()[0]:
+        query = "UPDATE turns SET trace_id = ? WHERE session_id = ? AND root_id = ?"
+        store.db.execute(query, (root.trace_id, root.session_id, root.id))
+
+
+def first_prompt(store: Store, session_id: str) -> str:
+    query = """
+        SELECT o.subject FROM turns t CROSS JOIN observations o ON o.turn_id = t.id
+        WHERE t.session_id = ? AND o.kind = 'prompt' ORDER BY o.n LIMIT 1"""
+    row = store.db.execute(query, (session_id,)).fetchone()
+    return str(row[0]) if row else ""
 
 
 def clear_stale(store: Store, ids: list[str], since_revision: int) -> None:
@@ -241,7 +333,11 @@ def clear_stale(store: Store, ids: list[str], since_revision: int) -> None:
             store.db.execute("DELETE FROM observations WHERE n = ?", (n,))
             store.db.execute("DELETE FROM payloads WHERE n = ?", (n,))
         else:
-            store.db.execute("UPDATE observations SET ready = ?1, revision = ?1 WHERE n = ?2", (revision, n))
+            store.db.execute(
+                """UPDATE observations SET ready = ?1, revision = ?1, outcome = iif(kind = 'tool', 'unfinished', '')
+                WHERE n = ?2""",
+                (revision, n),
+            )
         store.db.execute(
             "UPDATE turns SET closed = max(closed, ?), revision = ? WHERE id = ?", (not withdrawn, revision, turn_id)
         )
@@ -253,6 +349,14 @@ def folder_host(path: str, folder_hosts: Mapping[Path, str]) -> str:
     return next((folder_hosts[folder] for folder in above if folder in folder_hosts), "")
 
 
+def confirm_hosts(store: Store, host: str) -> None:
+    """The sessions that a report read take the host name of the run that records its settings."""
+    if store.db.execute("SELECT 1 FROM sessions WHERE host_unconfirmed LIMIT 1").fetchone():
+        with store.transaction():
+            query = "UPDATE sessions SET host = ?, host_unconfirmed = 0, revision = ? WHERE host_unconfirmed"
+            store.db.execute(query, (host, store.take_revisions()))
+
+
 def assign_hosts(store: Store, folder_hosts: Mapping[Path, str]) -> None:
     """Corrects the sessions that were read before their folder had a host."""
     if not folder_hosts:
@@ -261,10 +365,10 @@ def assign_hosts(store: Store, folder_hosts: Mapping[Path, str]) -> None:
     wrong = {
         session_id: host
         for path, session_id, stored in store.db.execute(query)
-        if (host := folder_host(path, folder_hosts)) not in ("", stored)
+        if (host := folder_host(os.fsdecode(path), folder_hosts)) not in ("", stored)
     }
     if wrong:
         with store.transaction():
             revision = store.take_revisions()
             rows = [(host, revision, session_id) for session_id, host in wrong.items()]
-            store.db.executemany("UPDATE sessions SET host = ?, revision = ? WHERE id = ?", rows)
+            store.db.executemany("UPDATE sessions SET host = ?, host_unconfirmed = 0, revision = ? WHERE id = ?", rows)

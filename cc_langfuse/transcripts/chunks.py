@@ -17,15 +17,15 @@ _is_plain = re.compile(r"[\w.:@-]{1,150}", re.ASCII).fullmatch
 
 
 class DecodedChunk(Struct, gc=False):
-    # Where the file stood when this was read. Another process may have moved it on since.
+    # Where the file stood when this was read. It may have been read on since.
     start: Position
     read: Lines
     decoded: Decoded
     length: int
 
 
-def next_chunk(decoder: Decoder, path: str, start: Position) -> DecodedChunk:
-    return decode_chunk(decoder, read_lines(path, start), start, main=locate(path).role == "main")
+def next_chunk(decoder: Decoder, path: str, start: Position, until: int | None = None) -> DecodedChunk:
+    return decode_chunk(decoder, read_lines(path, start, until), start, main=locate(path).role == "main")
 
 
 def chunks_from(decoder: Decoder, path: str, start: Position) -> Iterator[DecodedChunk]:

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from cc_langfuse.model import MAX_STORED_CHARS, Usage
-from cc_langfuse.redaction import Redactor, cut, cut_json
+from cc_langfuse.redaction import MASK, Redactor, cut, cut_json
 from cc_langfuse.transcripts.rows import Brief, Iteration, ToolUse
-from cc_langfuse.transcripts.wire import ApiUsage, Block, CacheCreation, ModelTotal, Source
+from cc_langfuse.transcripts.wire import ApiUsage, Block, CacheCreation, Hunk, ModelTotal, Source
 
 LAUNCHING_TOOLS = frozenset(("Agent", "Task", "Skill", "Workflow", "SendMessage"))
 # The first of these that a call has says best what it is about.
@@ -47,6 +47,21 @@ def safe_text(text: str, redactor: Redactor) -> str:
     # Cutting first could leave half a secret that no longer looks like one.
     text = redactor.mask(_without_images(text))
     return text if len(text) <= MAX_STORED_CHARS else cut(text, MAX_STORED_CHARS)
+
+
+def patch_text(hunks: list[Hunk], redactor: Redactor) -> str:
+    """The hunks of a unified diff."""
+    lines: list[str] = []
+    for hunk in hunks:
+        # Masked as the file has it: a sign before each line would hide a secret that spans several from the rules.
+        masked = safe_text("\n".join([line[1:] for line in hunk.lines]), redactor).split("\n")
+        lines.append(f"@@ -{hunk.oldStart},{hunk.oldLines} +{hunk.newStart},{hunk.newLines} @@")
+        if len(masked) == len(hunk.lines):
+            lines += [line[:1] + text for line, text in zip(hunk.lines, masked, strict=True)]
+        else:
+            # A mask took the place of several lines, so only their signs are left to go by.
+            lines += [line[:1] + MASK for line in hunk.lines]
+    return cut("\n".join(lines), MAX_STORED_CHARS)
 
 
 def _without_images(text: str) -> str:
@@ -101,13 +116,13 @@ def total_usage(total: ModelTotal) -> Usage:
 def other_calls(usage: ApiUsage, model: str) -> tuple[Iteration, ...]:
     """The iterations that the response's own usage leaves out: another model's, and a compaction's."""
     return tuple(
-        Iteration(index, step.type or "", step.model or model, tokens)
-        for index, step in enumerate(usage.iterations or ())
-        if (tokens := call_usage(step)) and not _is_counted(step, model)
+        Iteration(index, iteration.type or "", iteration.model or model, tokens)
+        for index, iteration in enumerate(usage.iterations or ())
+        if (tokens := call_usage(iteration)) and not _is_counted(iteration, model)
     )
 
 
-def _is_counted(step: ApiUsage, model: str) -> bool:
-    if step.type == "fallback_message":
+def _is_counted(iteration: ApiUsage, model: str) -> bool:
+    if iteration.type == "fallback_message":
         return True
-    return step.type in (None, "message") and (step.model or model) == model
+    return iteration.type in (None, "message") and (iteration.model or model) == model

@@ -11,25 +11,24 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from cc_langfuse.model import stable_id
+from cc_langfuse.model import NAME_CHARS, stable_id
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.transcripts import rows
 from cc_langfuse.transcripts.content import call_usage, other_calls, plain_text, safe_text, tool_use, total_usage
 from cc_langfuse.transcripts.lines import decode_lines
 from cc_langfuse.transcripts.rows import Row
-from cc_langfuse.transcripts.user_rows import command_output, queue_change, queued_prompt, user_rows
+from cc_langfuse.transcripts.user_rows import command_output, pull_request, queue_change, queued_prompt, user_rows
 from cc_langfuse.transcripts.wire import ApiUsage, Line, Message
 
 # Known, and of no use to us.
 IGNORED_TYPES = frozenset(
-    """agent-name agent-color agent-setting api-request-blob api-request-route api-request-shape atis-latch
+    """agent-name agent-color agent-setting api-request-blob api-request-endpoint api-request-shape atis-latch
     bridge-session declined-call file-history-delta file-history-snapshot frame-link last-prompt mode permission-mode
-    pr-link relocated tag tools-used worktree-state
+    relocated tag tools-used worktree-state
     stream_event rate_limit_event tool_progress tool_use_summary""".split()  # noqa: SIM905
 )
 # 2001 to 2200: a time outside is damage, and would not fit OTLP.
 EARLIEST_MS, LATEST_MS = 10**12, 7 * 10**12
-MAX_NAME_CHARS = 200
 # The others, a sixth of all rows, are context for the model.
 READ_ATTACHMENTS = ("queued_command", "model_call")
 
@@ -51,6 +50,10 @@ class Decoded(Struct, gc=False):
     sessions: dict[str, None] = {}
     # The session of the first response. An old agent file's first row can name another.
     reply_session: str = ""
+    # Every folder that any row names, and whether one names a branch there.
+    folders: dict[str, bool] = {}
+    # The session that each row is marked as copied from, by the row's uuid.
+    copied_from: dict[str, str] = {}
     # A row is marked as copied by a fork.
     forked: bool = False
     # The rows are the output of `claude -p`, not a transcript.
@@ -77,6 +80,7 @@ class Decoder:
             "summary": lambda line, *_: self._title(line.summary, 1),
             "ai-title": lambda line, *_: self._title(line.aiTitle, 2),
             "custom-title": lambda line, *_: self._title(line.customTitle, 3),
+            "pr-link": lambda line, *_: pull_request(line.prUrl, redactor),
             "cost-state": lambda line, *_: [self._bill(line)],
             "result": self._result,
         }
@@ -85,8 +89,10 @@ class Decoder:
         """In a `main` file, sidechain rows are a subagent's; in an agent's file they are its own."""
         lines, damaged = decode_lines(data)
         found = Decoded(damaged_lines=damaged)
-        place = None
+        environment = None
         for line in lines:
+            if (folder := line.cwd or line.relocatedCwd) and not found.folders.get(folder):
+                found.folders[folder] = line.gitBranch not in (None, "", "HEAD")
             reader = self._readers.get(line.type)
             if reader is None:
                 if line.type not in IGNORED_TYPES:
@@ -96,8 +102,8 @@ class Decoder:
                 continue
             _note_sessions(line, found)
             embedded = (main and line.isSidechain) or line.parent_tool_use_id
-            if line.cwd and not embedded and place != (line.cwd, line.gitBranch, line.version):
-                place = (line.cwd, line.gitBranch, line.version)
+            if line.cwd and not embedded and environment != (line.cwd, line.gitBranch, line.version):
+                environment = (line.cwd, line.gitBranch, line.version)
                 version = self._name(line.version or line.claude_code_version)
                 found.rows.append(
                     rows.Environment(
@@ -105,7 +111,9 @@ class Decoder:
                     )
                 )
             at_ms = _time(line)
-            decoded = reader(line, _uuid(line, at_ms), at_ms)
+            decoded = reader(line, uuid := _uuid(line, at_ms), at_ms)
+            if line.forkedFrom and line.forkedFrom.sessionId:
+                found.copied_from[uuid] = line.forkedFrom.sessionId
             if embedded:
                 decoded = _embed(decoded, line.agentId or line.agent_id, line.parent_tool_use_id, line.parentUuid)
             found.rows += decoded
@@ -113,7 +121,7 @@ class Decoder:
         return found
 
     def _safe_name(self, name: str | None) -> str:
-        return self._redactor.mask(name or "")[:MAX_NAME_CHARS]
+        return self._redactor.mask(name or "")[:NAME_CHARS]
 
     def _text(self, text: str | None) -> str:
         return safe_text(text, self._redactor) if text else ""
@@ -128,7 +136,7 @@ class Decoder:
         message = line.message if isinstance(line.message, Message) else Message(content=line.message)
         if line.isApiErrorMessage or message.model == "<synthetic>":
             return self._synthetic(line, plain_text(message.content), uuid, at_ms)
-        usage, model, message_id = message.usage, self._name(message.model), (message.id or "")[:MAX_NAME_CHARS]
+        usage, model, message_id = message.usage, self._name(message.model), (message.id or "")[:NAME_CHARS]
         request_id = line.requestId or line.request_id or ""
         # Only Anthropic's request ids are known to be unique. They are also in copies that lack `requestRef`.
         trusted = request_id.startswith("req_") and len(request_id) >= rows.UNIQUE_ID_CHARS
@@ -138,7 +146,7 @@ class Decoder:
             at_ms,
             f"{request} {message_id}" if request else "",
             message_id,
-            line.requestRef or request_id[:MAX_NAME_CHARS],
+            line.requestRef or request_id[:NAME_CHARS],
             line.apiBlockIndex == 0,
             model,
             self._name(message.stop_reason),
@@ -146,6 +154,8 @@ class Decoder:
             usage is not None and usage.speed == "fast",
             self._name(line.attributionSkill),
         )
+        reply.mcp_server = self._name(line.attributionMcpServer)
+        reply.effort = self._name(line.effort) if isinstance(line.effort, str) else ""
         if line.requestSessionId and line.requestSessionId != line.sessionId:
             reply.copied_from = line.requestSessionId
         if usage is not None and usage.iterations:

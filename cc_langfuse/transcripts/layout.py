@@ -11,6 +11,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from cc_langfuse.model import valid_text
 from cc_langfuse.transcripts.wire import AgentMeta
 
 SIDE_CALLS = "calls.jsonl.record"
@@ -61,7 +62,7 @@ def locate(path: str) -> Location:
     if name == SIDE_CALLS:
         return Location("side", session_id, "", "", base)
     run_id = below.split(os.sep)[1] if below.startswith(f"workflows{os.sep}") else ""
-    return Location("agent", session_id, stem.removeprefix("agent-"), run_id, base)
+    return Location("agent", session_id, valid_text(stem.removeprefix("agent-")), valid_text(run_id), base)
 
 
 def helper_type(agent_id: str) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cc_langfuse.model import Usage
+from cc_langfuse.model import Outcome, Usage
 
 # A gateway's counter is shorter than any id that is unique in the world.
 UNIQUE_ID_CHARS = 20
@@ -43,6 +43,7 @@ class Prompt(Row, gc=False):
     tool_use_id: str = ""
     # Set where Claude Code gives this task to an agent of its own.
     helper_type: str = ""
+    permission_mode: str = ""
 
 
 class QueueChanged(Row, gc=False):
@@ -117,6 +118,8 @@ class Reply(Row, gc=False):
     iterations: tuple[Iteration, ...] = ()
     # The session that a fork says it copied the row from.
     copied_from: str = ""
+    effort: str = ""
+    mcp_server: str = ""
 
 
 class Started(Struct, gc=False):
@@ -133,8 +136,11 @@ class Started(Struct, gc=False):
 class ToolResult(Row, gc=False):
     tool_use_id: str
     text: str
-    outcome: Literal["ok", "failed", "denied", "interrupted"]
-    started: Started | None
+    # Empty if Claude Code reports none.
+    failure: Outcome = ""
+    started: Started | None = None
+    patch: str = ""
+    commit_sha: str = ""
 
 
 class ToolBegan(Row, gc=False):
@@ -191,6 +197,11 @@ class Title(Row, gc=False):
     text: str
     # A higher rank replaces a lower one: a summary, the model's title, the user's.
     rank: int
+
+
+class PullRequest(Row, gc=False):
+    # As `owner/repo#7`.
+    name: str
 
 
 class ForkedAgent(Row, gc=False):

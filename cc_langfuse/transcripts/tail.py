@@ -37,11 +37,11 @@ class Lines(Struct, gc=False):
     mtime_ns: int
 
 
-def read_lines(path: str, position: Position) -> Lines:
-    """About CHUNK_BYTES of whole lines after `position`, or one longer line."""
+def read_lines(path: str, position: Position, until: int | None = None) -> Lines:
+    """About CHUNK_BYTES of whole lines after `position`, or one longer line. The file is taken to end at `until`."""
     with open(path, "rb", buffering=0) as file:
         status = os.fstat(file.fileno())
-        size = status.st_size
+        size = status.st_size if until is None else min(status.st_size, until)
         restarted = size < position.offset or _checksum(file, position.offset) != position.checksum
         if restarted:
             position = Position()
@@ -66,6 +66,18 @@ def read_lines(path: str, position: Position) -> Lines:
                 data, end, at_end = as_lines(document), size, True
         after = Position(end, _checksum(file, end), in_long_line)
         return Lines(data, after, restarted, skipped, at_end, size, status.st_mtime_ns)
+
+
+def still_holds(path: str, position: Position) -> bool:
+    """Whether the file has what was read up to there."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return (
+                os.fstat(file.fileno()).st_size >= position.offset
+                and _checksum(file, position.offset) == position.checksum
+            )
+    except OSError:
+        return False
 
 
 def _whole_lines(file: BinaryIO, start: int, size: int) -> bytes:

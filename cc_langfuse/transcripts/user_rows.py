@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import re
-from typing import Literal
+from collections.abc import Callable
+from typing import TypeVar
 
 import msgspec
 
-from cc_langfuse.model import stable_id
+from cc_langfuse.model import Outcome, stable_id
 from cc_langfuse.redaction import Redactor
-from cc_langfuse.transcripts.content import call_usage, plain_text, safe_text, tagged
-from cc_langfuse.transcripts.rows import Context, Interrupt, Prompt, QueueChanged, Row, Started, ToolResult
-from cc_langfuse.transcripts.wire import NOTHING, Attachment, Block, Line, Origin, StartedIds, StartedWork
+from cc_langfuse.transcripts.content import call_usage, patch_text, plain_text, safe_text, tagged
+from cc_langfuse.transcripts.rows import Context, Interrupt, Prompt, PullRequest, QueueChanged, Row, Started, ToolResult
+from cc_langfuse.transcripts.wire import (
+    NOTHING,
+    Attachment,
+    Block,
+    GitOperation,
+    Hunk,
+    Line,
+    Origin,
+    ResultFacts,
+    StartedWork,
+)
 
 INTERRUPTED = "[Request interrupted by user"
 SUMMARY = "This session is being continued from a previous conversation"
@@ -19,18 +30,33 @@ WARMUP = "Warmup"
 STDOUT = "<local-command-stdout>"
 COMMAND_OUTPUTS = ("<local-command-", "<bash-stdout>", "<bash-stderr>")
 # Older versions have no `toolDenialKind`.
-REFUSALS = ("The user doesn't want to", "Permission to use ", "Claude requested permissions", "Permission for this")
+REFUSALS = (
+    "The user doesn't want to",
+    "Permission to use ",
+    "Claude requested permissions",
+    "Permission for this",
+    "This command requires approval",
+)
+# Calls that were asked for together are dropped when one of them fails.
+CANCELLATIONS = ("Cancelled: parallel tool call", "Sibling tool call errored")
+
+T = TypeVar("T")
 
 _decode_started = msgspec.json.Decoder(StartedWork).decode
 _decode_content = msgspec.json.Decoder(str | list[Block] | None).decode
-_decode_ids = msgspec.json.Decoder(StartedIds | str | list[msgspec.Raw] | None).decode
+_decode_facts = msgspec.json.Decoder(ResultFacts).decode
+_decode_patch = msgspec.json.Decoder(list[Hunk]).decode
+_decode_git = msgspec.json.Decoder(GitOperation).decode
+_NO_FACTS = ResultFacts()
+_is_sha = re.compile(r"[0-9a-f]{7,64}").fullmatch
+_pull_request_in = re.compile(r"https?://[^/]+/([\w./-]{1,200}?)(?:/-)?/(?:pull|merge_requests)/(\d{1,9})").match
 _PREAMBLE = re.compile(r"\s*<(system-reminder|ide_opened_file|ide_selection|ide_diagnostics)>.*?</\1>\s*", re.DOTALL)
 
 
 def user_rows(line: Line, content: str | list[Block] | None, uuid: str, at_ms: int, redactor: Redactor) -> list[Row]:
     if not isinstance(content, list) or not (results := [block for block in content if block.type == "tool_result"]):
         return _spoken(line, plain_text(content), uuid, at_ms, redactor)
-    rows: list[Row] = [_result(line, block, uuid, at_ms, redactor) for block in results]
+    rows: list[Row] = [row for block in results for row in _result(line, block, uuid, at_ms, redactor)]
     if len(results) < len(content):
         text = plain_text([block for block in content if block.type != "tool_result"])
         rows.append(
@@ -63,6 +89,11 @@ def command_output(line: Line, uuid: str, at_ms: int, redactor: Redactor) -> lis
     return [Context(uuid, at_ms, safe_text(text, redactor), "command output")] if text.startswith(STDOUT) else []
 
 
+def pull_request(url: str | None, redactor: Redactor) -> list[Row]:
+    named = _pull_request_in(url or "")
+    return [PullRequest("", 0, redactor.mask(f"{named[1]}#{named[2]}"))] if named else []
+
+
 def _own_text(line: Line) -> str:
     try:
         return plain_text(_decode_content(line.content))
@@ -87,6 +118,8 @@ def _spoken(line: Line, written: str, uuid: str, at_ms: int, redactor: Redactor)
         rows.append(Prompt(uuid, at_ms, text[typed_from:]))
     elif typed_from < len(text):
         rows.append(_by_its_opening(text[typed_from:], line, uuid, at_ms))
+    if line.permissionMode and rows and isinstance(prompt := rows[-1], Prompt):
+        prompt.permission_mode = line.permissionMode[:40]
     return rows
 
 
@@ -120,39 +153,43 @@ def _sender(origin: Origin | str | None) -> str | None:
     return origin.kind if isinstance(origin, Origin) else origin
 
 
-def _result(line: Line, block: Block, uuid: str, at_ms: int, redactor: Redactor) -> ToolResult:
-    text, started = plain_text(block.content), None
-    outcome = _started_work(line.tool_use_result if line.toolUseResult is NOTHING else line.toolUseResult)
-    if outcome is not None:
-        agent_id = outcome.agentId or outcome.resumedAgentId or ""
-        task_id = outcome.taskId or outcome.backgroundTaskId or agent_id
-        finished = outcome.status in ("completed", "forked") or outcome.usage is not None
-        started = Started(agent_id, outcome.runId or "", task_id, not finished, call_usage(outcome.usage))
-        if agent_id and finished and outcome.content:
+def _result(line: Line, block: Block, uuid: str, at_ms: int, redactor: Redactor) -> list[Row]:
+    raw = line.tool_use_result if line.toolUseResult is NOTHING else line.toolUseResult
+    text, facts = plain_text(block.content), _decoded(_decode_facts, raw) or _NO_FACTS
+    # One that a later resume wrote has that resume's time.
+    result = ToolResult(uuid, 0 if line.toolCallEnded == "end_unknown" else at_ms, block.tool_use_id or "", "")
+    started_something = facts.agentId or facts.backgroundTaskId or facts.runId or facts.resumedAgentId
+    if started_something and (work := _decoded(_decode_started, raw)):
+        agent_id = work.agentId or work.resumedAgentId or ""
+        task_id = work.taskId or work.backgroundTaskId or agent_id
+        finished = work.status in ("completed", "forked") or work.usage is not None
+        result.started = Started(agent_id, work.runId or "", task_id, not finished, call_usage(work.usage))
+        if agent_id and finished and work.content:
             # The result's own text wraps the agent's report in boilerplate.
-            text = plain_text(outcome.content)
-    if line.toolCallEnded == "end_unknown":
-        # Written by a later resume, with that resume's time.
-        at_ms = 0
-    how = _failure(line, text) if block.is_error else "ok"
-    return ToolResult(uuid, at_ms, block.tool_use_id or "", safe_text(text, redactor), how, started)
+            text = plain_text(work.content)
+    result.text = safe_text(text, redactor)
+    if block.is_error:
+        result.failure = _failure(line, text)
+    elif hunks := _decoded(_decode_patch, facts.structuredPatch):
+        result.patch = patch_text(hunks, redactor)
+    git = _decoded(_decode_git, facts.gitOperation)
+    if git and git.commit and _is_sha(git.commit.sha):
+        result.commit_sha = git.commit.sha
+    return [result, *(pull_request(git.pr.url, redactor) if git and git.pr else ())]
 
 
-def _started_work(raw: msgspec.Raw) -> StartedWork | None:
-    """Only for a result that started something: the others hold whole files."""
-    if raw is NOTHING:
-        return None
+def _decoded(decode: Callable[[msgspec.Raw], T], raw: msgspec.Raw) -> T | None:
+    """None where it is absent or has another shape: `toolUseResult` can also be a string or a list."""
     try:
-        ids = _decode_ids(raw)
-        if isinstance(ids, StartedIds) and (ids.agentId or ids.backgroundTaskId or ids.runId or ids.resumedAgentId):
-            return _decode_started(raw)
+        return None if raw is NOTHING else decode(raw)
     except (ValueError, RecursionError):
-        pass
-    return None
+        return None
 
 
-def _failure(line: Line, text: str) -> Literal["failed", "denied", "interrupted"]:
+def _failure(line: Line, text: str) -> Outcome:
     stopped = line.toolDenialKind == "interrupted" or line.toolCallEnded == "stopped_during_run"
     if stopped or text.startswith(INTERRUPTED):
         return "interrupted"
+    if text.removeprefix("<tool_use_error>").startswith(CANCELLATIONS):
+        return "cancelled"
     return "denied" if line.toolDenialKind or text.startswith(REFUSALS) else "failed"

@@ -135,6 +135,7 @@ class Line(Struct, gc=False):
     origin: Origin | str | None = None
     turnOrigin: str | None = None
     promptSource: str | None = None
+    permissionMode: str | None = None
     toolUseResult: Raw = NOTHING
     toolDenialKind: str | None = None
     toolCallEnded: str | None = None
@@ -145,6 +146,8 @@ class Line(Struct, gc=False):
     requestSessionId: str | None = None
     apiBlockIndex: int | None = None
     attributionSkill: str | None = None
+    attributionMcpServer: str | None = None
+    effort: Any = None
     isApiErrorMessage: bool | None = None
     apiErrorStatus: Count = None
     streamCutCause: Any = None
@@ -168,6 +171,8 @@ class Line(Struct, gc=False):
     aiTitle: str | None = None
     customTitle: str | None = None
     summary: str | None = None
+    relocatedCwd: str | None = None
+    prUrl: str | None = None
     startTime: float | None = None
     modelUsage: dict[str, ModelTotal] | None = None
 
@@ -186,14 +191,40 @@ class Line(Struct, gc=False):
     usage: Raw = NOTHING
 
 
-class StartedIds(Struct, gc=False):
+class Hunk(Struct, gc=False):
+    oldStart: int = 0
+    oldLines: int = 0
+    newStart: int = 0
+    newLines: int = 0
+    lines: list[str] = []
+
+
+class Commit(Struct, gc=False):
+    sha: str = ""
+
+
+class PullRequest(Struct, gc=False):
+    url: str = ""
+
+
+class GitOperation(Struct, gc=False):
+    commit: Commit | None = None
+    pr: PullRequest | None = None
+
+
+class ResultFacts(Struct, gc=False):
+    """The small parts of `toolUseResult`, which can also hold whole files."""
+
+    # These are decoded apart, so that an odd one costs none of the others.
+    structuredPatch: Raw = NOTHING
+    gitOperation: Raw = NOTHING
     agentId: str | None = None
     resumedAgentId: str | None = None
     runId: str | None = None
     backgroundTaskId: str | None = None
 
 
-class StartedWork(StartedIds, gc=False):
+class StartedWork(ResultFacts, gc=False):
     """What `toolUseResult` says of the work that a call started."""
 
     status: str | None = None

@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 
 from msgspec import Struct
 
-from cc_langfuse.model import COMPACTION, UNLOGGED_CALLS, Observation, stable_id
+from cc_langfuse.model import Subtype, new_observation, stable_id
 from cc_langfuse.transcripts import rows
 from cc_langfuse.transcripts.rows import Row
 from cc_langfuse.turns.bills import added_since
@@ -45,6 +45,7 @@ class Assembler:
         self._own = ThreadAssembler(state.thread, state, history, changes, self._cursor.next_reply)
         # What the session learns from the rows.
         self.cwd = self.title = ""
+        self.pull_requests: list[str] = []
 
     def feed(self, chunk: list[Row]) -> None:
         state, feed, cursor = self._state, self._own.feed, self._cursor
@@ -73,6 +74,8 @@ class Assembler:
             # A summary at the head of a file is that of another session.
             if row.rank > 1 or state.thread.last_ms:
                 self.title, state.title_rank = row.text, row.rank
+        elif isinstance(row, rows.PullRequest):
+            self.pull_requests.append(row.name)
         elif isinstance(row, rows.Embedded):
             self._embedded(row)
         elif isinstance(row, rows.QueueChanged):
@@ -85,11 +88,9 @@ class Assembler:
         elif isinstance(row, rows.SideReply) and row.usage:
             asked_ms, model = state.side_request
             end_ms = row.at_ms or self._history.fallback_ms
-            name = COMPACTION if row.source == "compact" else UNLOGGED_CALLS
-            call = Observation(
-                stable_id(f"side {row.uuid}"), "", "generation", name, min(asked_ms or end_ms, end_ms), end_ms
-            )
-            call.final, call.model, call.usage, call.metadata = True, model, row.usage, {"source": row.source}
+            subtype: Subtype = "compaction" if row.source == "compact" else "unlogged"
+            call = new_observation(stable_id(f"side {row.uuid}"), "", subtype, min(asked_ms or end_ms, end_ms), end_ms)
+            call.model, call.usage, call.metadata = model, row.usage, {"source": row.source}
             state.side_calls.append(call)
 
     def _queue_changed(self, row: rows.QueueChanged) -> None:
@@ -162,14 +163,14 @@ class Assembler:
                 return
 
     def _finish_embedded(self, thread: Thread, result: rows.ToolResult) -> None:
-        if thread.root and thread.tool_use_id and result.outcome == "ok":
+        if thread.root and thread.tool_use_id and not result.failure:
             # Copies leave out the agent's text, and with it the call that gave its answer.
             root, last = thread.root, thread.call and thread.call.observation
             root.output, root.end_ms, thread.phase = result.text, max(root.end_ms, result.at_ms), "answered"
             usage = result.started and result.started.usage
             if usage and last and last.usage and usage.context != last.usage.context:
                 id = stable_id(f"answer {root.id}")
-                call = Observation(id, root.id, "generation", UNLOGGED_CALLS, thread.last_ms, root.end_ms, True)
+                call = new_observation(id, root.id, "unlogged", thread.last_ms, root.end_ms)
                 call.model, call.usage, call.output = last.model, usage, result.text
                 call.end_ms = max(call.start_ms, call.end_ms)
                 self._changes.touch(call)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import astuple
 
-from cc_langfuse.model import NEVER, UNLOGGED_CALLS, Observation, Usage, stable_id
+from cc_langfuse.model import NEVER, Observation, Usage, new_observation, stable_id
 from cc_langfuse.turns.state import PendingBill
 
 # Its end, model and usage.
@@ -69,7 +69,7 @@ def unlogged_calls(bill: PendingBill, logged: Iterable[tuple[str, Usage]]) -> li
     calls = []
     for model, usage in (_beyond(bill, logged) or {}).items():
         id = stable_id(f"bill {bill.key} {model}")
-        call = Observation(id, bill.turn_id, "generation", UNLOGGED_CALLS, bill.at_ms, bill.at_ms, True)
+        call = new_observation(id, bill.turn_id, "unlogged", bill.at_ms, bill.at_ms)
         call.model, call.usage, call.metadata = model, usage, {"source": "closing total"}
         calls.append(call)
     return calls

@@ -6,25 +6,21 @@ from itertools import pairwise
 
 from msgspec.structs import astuple
 
+from cc_langfuse import outcomes
 from cc_langfuse.model import (
-    API_ERROR,
     MAX_STORED_CHARS,
     NEVER,
-    RESPONSE,
-    RESPONSE_CONTINUED,
-    UNLOGGED_CALLS,
     Launch,
-    Level,
     Observation,
     Usage,
+    new_observation,
     stable_id,
 )
+from cc_langfuse.redaction import cut
 from cc_langfuse.transcripts.rows import UNIQUE_ID_CHARS, Reply, Request, ToolResult, ToolUse
 from cc_langfuse.turns.state import Changes, OpenCall, OpenTool, Thread
 
-STATUS_CHARS = 300
 REMEMBERED_TASKS = 100
-LEVELS: dict[str, Level] = {"ok": "DEFAULT", "failed": "ERROR", "denied": "WARNING", "interrupted": "WARNING"}
 # More than this without a reply are retries, not rows that ran ahead.
 MOST_OPEN_REQUESTS = 3
 
@@ -64,15 +60,18 @@ def continues(call: OpenCall, reply: Reply) -> bool:
     return bool(reply.request_ref) or len(reply.message_id) >= UNIQUE_ID_CHARS
 
 
-def open_call(thread: Thread, reply: Reply, id: str, at_ms: int, asked_ms: int) -> OpenCall:
+def open_call(thread: Thread, reply: Reply, id: str, at_ms: int, asked_ms: int, branch: str) -> OpenCall:
     metadata = {"message_id": reply.message_id}
     if reply.skill:
         metadata["skill"] = reply.skill
     thread.responses += 1
-    name = RESPONSE if thread.responses == 1 else f"{RESPONSE} {thread.responses}"
     turn_id = thread.turn.id if thread.turn else ""
-    observation = Observation(id, turn_id, "generation", name, min(asked_ms or at_ms, at_ms), at_ms)
-    observation.input, observation.results = "\n\n".join(thread.said)[-MAX_STORED_CHARS:], thread.results
+    observation = new_observation(id, turn_id, "response", min(asked_ms or at_ms, at_ms), at_ms)
+    observation.final, observation.branch, observation.effort = False, branch, reply.effort
+    observation.skill, observation.mcp_server = reply.skill, reply.mcp_server
+    if thread.responses > 1:
+        observation.name += f" {thread.responses}"
+    observation.input, observation.results = "\n\n".join(thread.said), thread.results
     observation.metadata, observation.model = metadata, reply.model
     thread.said, thread.results = [], []
     return OpenCall(observation, reply.key, reply.message_id, reply.request_ref)
@@ -114,11 +113,11 @@ def finish_call(thread: Thread, changes: Changes) -> None:
     else:
         observation.metadata["output_is_lower_bound"] = thread.has_short_usage = True
     changes.touch(observation)
-    for step in call.iterations:
-        id, name = stable_id(f"{observation.id} {step.index}"), f"{RESPONSE} (other model)"
-        other = Observation(id, observation.turn_id, "generation", name, observation.start_ms, observation.end_ms, True)
-        other.model, other.usage = step.model, step.usage
-        other.metadata = {"message_id": call.message_id, "iteration": step.index, "iteration_type": step.kind}
+    for iteration in call.iterations:
+        id = stable_id(f"{observation.id} {iteration.index}")
+        other = new_observation(id, observation.turn_id, "other_model", observation.start_ms, observation.end_ms)
+        other.model, other.usage, other.branch = iteration.model, iteration.usage, observation.branch
+        other.metadata = {"message_id": call.message_id, "iteration": iteration.index, "iteration_type": iteration.kind}
         changes.touch(other)
 
 
@@ -133,6 +132,7 @@ def open_tool(call: OpenCall, use: ToolUse, id: str, turn_id: str, at_ms: int, c
     observation = Observation(id, turn_id, "tool", f"Tool: {use.name}", at_ms, at_ms)
     observation.tool, observation.subject, observation.input = use.name, use.subject, use.arguments
     observation.metadata, observation.generation_id = {"tool_use_id": use.id}, call.observation.id
+    observation.command_id = outcomes.command_id(observation)
     changes.touch(observation)
     tool = OpenTool(observation)
     if brief := use.brief:
@@ -160,10 +160,8 @@ def finish_tool(thread: Thread, result: ToolResult, at_ms: int, changes: Changes
         thread.tools[result.tool_use_id] = [other for other in waiting if other is not tool]
     observation = tool.observation
     observation.final, observation.end_ms = True, max(observation.end_ms, at_ms)
-    observation.output, observation.level, observation.status = result.text, LEVELS[result.outcome], ""
-    if result.outcome != "ok":
-        observation.status = result.text[:STATUS_CHARS].strip() or result.outcome
-        observation.metadata["outcome"] = result.outcome
+    observation.output, observation.patch, observation.commit_sha = result.text, result.patch, result.commit_sha
+    outcomes.decide(observation, result.failure or "succeeded")
     changes.touch(observation)
     thread.results.append(observation.id)
     started = result.started
@@ -186,7 +184,8 @@ def abandon_tools(thread: Thread, changes: Changes) -> None:
         observation = tool.observation
         if observation.final:
             continue
-        observation.final, observation.level, observation.status = True, "WARNING", "Unfinished: no result was recorded"
+        observation.final = True
+        outcomes.decide(observation, "unfinished")
         changes.touch(observation)
         if tool.launch:
             tool.launch.end_ms = NEVER
@@ -195,7 +194,7 @@ def abandon_tools(thread: Thread, changes: Changes) -> None:
 
 def _late_text(call: Observation, reply: Reply, at_ms: int) -> Observation:
     """Text of a call that was already sent. Its usage is not repeated."""
-    late = Observation(stable_id(f"late {reply.uuid}"), call.turn_id, "event", RESPONSE_CONTINUED, at_ms, at_ms, True)
+    late = new_observation(stable_id(f"late {reply.uuid}"), call.turn_id, "continued", at_ms, at_ms)
     late.subject, late.output, late.thinking = reply.text, reply.text or reply.thinking, reply.thinking
     late.metadata = {"continues": reply.message_id}
     return late
@@ -203,7 +202,7 @@ def _late_text(call: Observation, reply: Reply, at_ms: int) -> Observation:
 
 def _late_output(call: Observation, reply: Reply, tokens: int, at_ms: int) -> Observation:
     """Only what the sent figure fell short by."""
-    rest = Observation(stable_id(f"rest {reply.uuid}"), call.turn_id, "generation", UNLOGGED_CALLS, at_ms, at_ms, True)
+    rest = new_observation(stable_id(f"rest {reply.uuid}"), call.turn_id, "unlogged", at_ms, at_ms)
     rest.model, rest.fast, rest.usage = call.model, call.fast, Usage(output=tokens)
     rest.metadata = {"continues": reply.message_id}
     return rest
@@ -217,7 +216,7 @@ def _largest(one: Usage, other: Usage) -> Usage:
 
 
 def _joined(before: str, more: str) -> str:
-    return f"{before}\n\n{more}"[:MAX_STORED_CHARS] if before else more
+    return cut(f"{before}\n\n{more}", MAX_STORED_CHARS) if before else more
 
 
 def note_request(thread: Thread, request: Request, changes: Changes) -> bool:
@@ -252,5 +251,6 @@ def report_retries(thread: Thread, requests: list[Request], changes: Changes) ->
     for failed, again in pairwise(requests):
         if failed.source == again.source and thread.turn:
             id, at_ms = stable_id(f"retry {failed.uuid}"), failed.at_ms
-            status = "No response was recorded, and the request was sent again"
-            changes.touch(Observation(id, thread.turn.id, "event", API_ERROR, at_ms, at_ms, True, "WARNING", status))
+            event = new_observation(id, thread.turn.id, "api_error", at_ms, at_ms)
+            event.level, event.status = "WARNING", "No response was recorded, and the request was sent again"
+            changes.touch(event)

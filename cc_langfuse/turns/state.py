@@ -11,6 +11,10 @@ from msgspec import Struct
 from cc_langfuse.model import Launch, Observation, Turn, Usage
 from cc_langfuse.transcripts.rows import Context, Iteration, Prompt, Request, ToolResult
 
+# Raise it, with READER_VERSION, when a stored state can no longer be decoded as these records. A new field that has
+# a default needs neither.
+STATE_VERSION = 1
+
 # working: the model or a tool is due to say more.      unsure: text without a stop reason; the end, or not.
 # answered: the model said that it is done.             stopped: an interrupt or a fatal error.
 # ended: Claude Code said that the turn is over.        exited: so is the process.
@@ -54,7 +58,10 @@ class Thread(Struct, omit_defaults=True, gc=False):
     copied_turns: int = 0
     # The latest of them.
     copied_turn_id: str = ""
+    # The latest rows were copied from another thread. Their text is not kept: it may be forgotten, or kept back.
+    in_copy: bool = False
     responses: int = 0
+    permission_mode: str = ""
 
     call: OpenCall | None = None
     # By tool_use_id, which a gateway may repeat.
@@ -175,6 +182,17 @@ class FileState(Struct, omit_defaults=True, gc=False):
                     observation.output = observation.thinking = ""
                 if observation.final and observation.kind == "generation":
                     observation.subject = ""
+            if thread.call and thread.call.copied:
+                copy = thread.call.observation
+                # Whether it had any text tells whether it is complete.
+                copy.subject, copy.thinking, copy.output = "", "", copy.output and "…"
+
+    def drop_copied_text(self) -> None:
+        """For a fork that has no turn of its own at hand: what waits there for one may be copied, too."""
+        thread = self.thread
+        if self.forked and thread.root is None:
+            thread.said, thread.pending, thread.last_context, thread.in_copy = [], [], None, True
+        self.shed_stored_text()
 
 
 class History(Protocol):
@@ -193,7 +211,10 @@ class History(Protocol):
         """Whether another session, the thread that a helper copied, or the run's printed output gave it."""
 
     def is_followed(self, session_id: str) -> bool:
-        """Whether that is another session, whose transcript is still there to give its own rows."""
+        """Whether that is another session, which gives its own rows or was forgotten."""
+
+    def is_forgotten_copy(self, row_uuid: str) -> bool:
+        """Whether the row is marked as copied from a session that was forgotten."""
 
     def call_in(self, turn_id: str, message_id: str) -> str | None:
         """The id of that turn's model call with the message id."""

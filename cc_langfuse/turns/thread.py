@@ -6,14 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from cc_langfuse.model import (
-    API_ERROR,
-    CONTEXT_COMPACTED,
     MAX_STORED_CHARS,
-    TASK_NOTIFICATION,
+    STATUS_CHARS,
+    SUBJECT_CHARS,
     USER_PROMPT,
     Kind,
     Observation,
+    Subtype,
     Turn,
+    new_observation,
     stable_id,
 )
 from cc_langfuse.transcripts import rows
@@ -24,7 +25,6 @@ from cc_langfuse.turns import calls
 from cc_langfuse.turns.calls import call_id, end_requests, note_request, report_retries
 from cc_langfuse.turns.state import Changes, FileState, History, OpenTool, Phase, Thread, Unlinked
 
-SUBJECT_CHARS = 200
 MAX_PENDING = 100
 MOST_EARLY_RESULTS = 10
 # A command that reaches the model does so at once after its output.
@@ -46,7 +46,14 @@ class ThreadAssembler:
         self._next_reply = next_reply
 
     def feed(self, row: Row) -> None:
-        _HANDLERS[type(row)](self, row, row.at_ms or self.thread.last_ms or self._history.fallback_ms)
+        at_ms = row.at_ms or self.thread.last_ms or self._history.fallback_ms
+        if self._file.forked and self._history.is_forgotten_copy(row.uuid):
+            # The original may have gone on after it was forgotten, so the store cannot know these rows by their ids.
+            self._enter_copy()
+            self.thread.copied_turns += isinstance(row, Prompt) and row.certain and not row.queued
+            self.thread.last_ms = max(self.thread.last_ms, at_ms)
+        else:
+            _HANDLERS[type(row)](self, row, at_ms)
 
     def prompt(self, row: Prompt, at_ms: int) -> None:
         thread = self.thread
@@ -61,6 +68,8 @@ class ThreadAssembler:
             # A command that the model never answered was local.
             thread.pending = [*(p for p in thread.pending[-MAX_PENDING:] if p.source != "person"), row]
             thread.pending_output_ms = 0
+            if thread.in_copy and row.source == "person":
+                thread.said = []
             if row.certain and not (thread.agent_id and helper_type(thread.agent_id)):
                 self._start_pending()
         self._say(row.text, at_ms)
@@ -86,7 +95,7 @@ class ThreadAssembler:
         elif thread.pending_output_ms and at_ms > thread.pending_output_ms + COMMAND_ANSWERED_WITHIN_MS:
             self._drop_command()
         if thread.phase in ("ended", "exited") and not row.role:
-            thread.last_context = rows.Context(row.uuid, at_ms, row.text)
+            thread.last_context = rows.Context(row.uuid, at_ms, "" if thread.in_copy else row.text)
         self._say(row.text, at_ms)
 
     def request(self, row: rows.Request, at_ms: int) -> None:
@@ -112,7 +121,7 @@ class ThreadAssembler:
             owned = not is_left_to_original(row, self._history) and self._own(id, at_ms, new_work=True)
             self._finish_compaction()
             asked_ms = end_requests(thread, at_ms, changes, row.request_ref) or thread.last_ms
-            call = thread.call = calls.open_call(thread, row, id, at_ms, asked_ms)
+            call = thread.call = calls.open_call(thread, row, id, at_ms, asked_ms, self._file.branch)
             call.copied = not owned
         elif row.uuid in call.row_uuids:
             return
@@ -159,8 +168,8 @@ class ThreadAssembler:
         self._start_pending()
         end_requests(thread, at_ms, self._changes)
         if self._own(stable_id(key), at_ms, new_work=True) and thread.root:
-            event = self._event(key, API_ERROR, at_ms)
-            event.level, event.status = "ERROR" if row.fatal else "WARNING", row.message[: calls.STATUS_CHARS]
+            event = self._event(key, "api_error", at_ms)
+            event.level, event.status = "ERROR" if row.fatal else "WARNING", row.message[:STATUS_CHARS]
             event.output = row.message
             event.metadata = present(status=row.status, error=row.error, attempt=row.attempt)
             if row.fatal:
@@ -191,7 +200,7 @@ class ThreadAssembler:
         if root := thread.root:
             root.output = row.answer or root.output
             if row.failure:
-                root.level, root.status = "ERROR", row.failure[: calls.STATUS_CHARS]
+                root.level, root.status = "ERROR", row.failure[:STATUS_CHARS]
         end_requests(thread, at_ms, self._changes)
         thread.phase = "ended"
         self._advance(at_ms)
@@ -211,7 +220,7 @@ class ThreadAssembler:
         thread.said, thread.results = [], []
         had_turn = thread.root is not None
         if self._own(stable_id(key), at_ms):
-            thread.compaction = event = self._event(key, CONTEXT_COMPACTED, at_ms)
+            thread.compaction = event = self._event(key, "compacted", at_ms)
             event.metadata = present(trigger=row.trigger, pre_tokens=row.pre_tokens, post_tokens=row.post_tokens)
             event.final = thread.closed = False
             if not had_turn:
@@ -273,7 +282,7 @@ class ThreadAssembler:
         if thread.root and not between_turns:
             return True
         if self._history.is_copy(id, at_ms):
-            self._file.forked = True
+            self._enter_copy()
             return False
         if new_work and woken_by:
             self._start_turn(Prompt(woken_by.uuid, woken_by.at_ms, woken_by.text, "task"))
@@ -303,8 +312,9 @@ class ThreadAssembler:
             copied = may_be_copy and is_copied_turn(id, self._next_reply(), history)
         if copied:
             thread.copied_turns, thread.copied_turn_id = thread.copied_turns + 1, id
-            self._file.forked = True
+            self._enter_copy()
             return
+        thread.in_copy = False
         if thread.number is None:
             thread.number = history.last_number(thread.agent_id)
         number = known.number if known else max(thread.number, 0 if thread.agent_id else thread.copied_turns) + 1
@@ -313,6 +323,7 @@ class ThreadAssembler:
         name = f"Subagent Turn {number}" if thread.agent_id else f"Claude Code - Turn {number}"
         turn = known or Turn(id, history.session_id, thread.agent_id, number, name, prompt.at_ms)
         turn.branch, turn.cli_version = self._file.branch, self._file.cli_version
+        thread.permission_mode = turn.permission_mode = prompt.permission_mode or thread.permission_mode
         thread.turn = changes.turns[id] = turn
         thread.root = Observation(id, id, kind, name, prompt.at_ms, prompt.at_ms)
         thread.root.subject, thread.root.input = prompt.text[:SUBJECT_CHARS], prompt.text
@@ -330,25 +341,32 @@ class ThreadAssembler:
         if self.thread.root is None or (self.thread.agent_id and prompt.source != "task"):
             return
         if prompt.source == "person":
-            event = self._event(key, USER_PROMPT, prompt.at_ms, "prompt")
-            event.subject = event.input = prompt.text
+            event = Observation(stable_id(key), self.thread.root.id, "prompt", USER_PROMPT, prompt.at_ms, prompt.at_ms)
+            event.final, event.subject, event.input = True, prompt.text, prompt.text
+            self._changes.touch(event)
         elif prompt.source == "task":
-            event = self._event(key, TASK_NOTIFICATION, prompt.at_ms)
+            event = self._event(key, "notification", prompt.at_ms)
             event.input = prompt.text
             event.metadata = present(background_task=prompt.task_id, launched_by=prompt.tool_use_id)
 
-    def _event(self, key: str, name: str, at_ms: int, kind: Kind = "event") -> Observation:
+    def _event(self, key: str, subtype: Subtype, at_ms: int) -> Observation:
         turn_id = self.thread.turn.id if self.thread.turn else ""
-        event = Observation(stable_id(key), turn_id, kind, name, at_ms, at_ms, True)
+        event = new_observation(stable_id(key), turn_id, subtype, at_ms, at_ms)
         self._changes.touch(event)
         return event
+
+    def _enter_copy(self) -> None:
+        self._file.forked = True
+        if self.thread.root is None:
+            self.thread.in_copy, self.thread.said = True, []
 
     def _drop_command(self) -> None:
         self.thread.pending = [prompt for prompt in self.thread.pending if prompt.source != "person"]
 
     def _say(self, text: str, at_ms: int) -> None:
         thread = self.thread
-        thread.said.append(text)
+        if thread.pending or not thread.in_copy:
+            thread.said.append(text)
         while len(thread.said) > MAX_PENDING or (
             len(thread.said) > 1 and sum(map(len, thread.said)) > MAX_STORED_CHARS
         ):

@@ -1,6 +1,5 @@
 """Only what the settings allow is sent. The rest does not count as waiting, and goes once they allow it."""
 
-import json
 import shutil
 from functools import partial
 
@@ -9,6 +8,7 @@ import pytest
 from cc_langfuse.delivery.status import delivery_status, turn_deliveries, undelivered_sessions
 from cc_langfuse.store.database import Store
 from tests.support.langfuse_double import TRACES, Fault
+from tests.support.repositories import opt_in, opt_out
 from tests.support.rig import wait_until
 from tests.support.sessions import Transcript
 
@@ -21,11 +21,6 @@ def ask(rig, question, *arguments):
     settings = rig.settings()
     with Store(settings.store_path) as store:
         return question(store, settings, *arguments)
-
-
-def opt_out(folder):
-    (folder / ".claude").mkdir(parents=True)
-    (folder / ".claude" / "settings.local.json").write_text(json.dumps({"env": {"TRACE_TO_LANGFUSE": "false"}}))
 
 
 def test_nothing_is_sent_without_the_switch(rig):
@@ -69,8 +64,8 @@ def test_an_opt_out_applies_to_what_already_waits(rig):
     assert rig.drain(check=False).returncode
     opt_out(folder)
     assert rig.export() == []
-    shutil.rmtree(folder / ".claude")
-    assert len(rig.export()) == 3
+    opt_in(folder)
+    assert len(rig.export("--since", "1d")) == 3
 
 
 def test_an_opt_out_outlives_the_projects_folder(rig):
@@ -114,7 +109,7 @@ def test_lifting_an_opt_out_sends_what_was_done_under_it_only_on_request(rig):
     opt_out(folder)
     rig.transcript(cwd=str(folder)).turn("private")
     rig.drain()
-    shutil.rmtree(folder / ".claude")
+    opt_in(folder)
     rig.transcript(cwd=str(folder)).turn("public")
     assert "1 older session was not sent" in rig.drain(CC_LANGFUSE_SINCE="7d").stderr
     assert [span.input for span in langfuse.named("User Prompt")] == ["public"]
@@ -140,7 +135,7 @@ def test_a_running_daemon_sends_new_work_as_soon_as_an_opt_out_is_lifted(rig):
     rig.transcript(cwd=str(folder)).turn("private")
     rig.watch()
     wait_until(lambda: rig.json("status")["session_count"], "the private session")
-    shutil.rmtree(folder / ".claude")
+    opt_in(folder)
     rig.transcript(cwd=str(folder)).turn("public")
     wait_until(lambda: len(langfuse.spans) == 3, "the new session", timeout=10)
     assert [span.input for span in langfuse.named("User Prompt")] == ["public"]

@@ -47,7 +47,7 @@ def test_repair_sends_no_more_than_the_watcher_was_allowed_to(rig):
 def test_verify_lists_doubles_and_heeds_since(rig):
     rig.transcript(start=datetime.now(UTC) - timedelta(days=3)).turn()
     rig.transcript().turn()
-    old = min(rig.export(), key=lambda span: span.start_ms)
+    old = min(rig.export("--since", "all"), key=lambda span: span.start_ms)
     rig.langfuse.spans.append(old)
     done = rig.run("verify", check=False)
     assert done.returncode == 1

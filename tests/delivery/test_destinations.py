@@ -1,18 +1,17 @@
 """Who gets what: new keys, new projects, old history, a lost store, collectors, proxies and private CAs."""
 
-import os
 import shutil
 import ssl
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import trustme
 
-from cc_langfuse.delivery import endpoint
+from cc_langfuse.delivery import pending
 from cc_langfuse.delivery.langfuse import check_connection
 from cc_langfuse.errors import UserError
-from cc_langfuse.model import now_ms
+from cc_langfuse.model import DAY_MS, now_ms
+from cc_langfuse.settings.endpoint import require_endpoint
 from cc_langfuse.store.database import Store
 from tests.support.langfuse_double import COLLECTOR_TRACES, OBSERVATIONS, TRACES, Fault, LangfuseDouble
 from tests.support.rig import wait_until
@@ -21,7 +20,6 @@ from tests.support.rig import wait_until
 def session_aged(rig, days):
     session = rig.transcript(start=datetime.now(UTC) - timedelta(days=days, hours=1))
     session.turn()
-    os.utime(session.path, (time.time() - days * 86_400,) * 2)
     return session
 
 
@@ -67,9 +65,10 @@ def test_since_can_shorten_a_new_destinations_first_day_for_good(rig):
     assert sessions_at(rig.langfuse) == {recent.id}
 
 
-def test_an_old_session_is_sent_whole_once_it_changes_or_is_named(rig):
+def test_an_old_session_is_sent_whole_once_it_goes_on_or_is_named(rig):
     resumed, named = session_aged(rig, 5), session_aged(rig, 5)
     assert rig.export() == []
+    resumed.wait(5 * 86_400)
     resumed.turn()
     assert len(rig.export()) == 6
     assert len(rig.export("--no-watch", "--transcript", named.path)) == 9
@@ -79,13 +78,10 @@ def test_the_window_is_fixed_by_a_first_attempt_that_fails(rig, monkeypatch):
     langfuse = rig.langfuse
     assert rig.drain(check=False, LANGFUSE_PUBLIC_KEY="pk-lf-mistyped").returncode
     attempted_ms = now_ms()
-    monkeypatch.setattr(endpoint, "now_ms", lambda: attempted_ms + 5 * endpoint.DAY_MS)
+    monkeypatch.setattr(pending, "now_ms", lambda: attempted_ms + 5 * DAY_MS)
     settings = rig.settings(LANGFUSE_PUBLIC_KEY=langfuse.public_key)
     with Store(settings.store_path) as store:
-        assert (
-            endpoint.destination_of(store, endpoint.require_endpoint(settings), None).since_ms
-            <= attempted_ms - endpoint.DAY_MS
-        )
+        assert pending.destination_of(store, require_endpoint(settings), None).since_ms <= attempted_ms - DAY_MS
 
 
 def test_after_a_lost_store_only_what_is_new_is_sent(rig):
@@ -117,7 +113,7 @@ def test_after_a_lost_store_a_fork_does_not_repeat_its_deleted_original(rig):
 def test_an_empty_project_is_asked_once_and_never_probed(rig):
     for days in (0, 30):
         session_aged(rig, days)
-        rig.export("--since", "all")
+    rig.export("--since", "all")
     assert len(rig.langfuse.spans) == 6
     assert len(rig.langfuse.requests_to(OBSERVATIONS)) == 1
 

@@ -12,6 +12,7 @@ from cc_langfuse.delivery.http import Transport, Unreachable
 from cc_langfuse.delivery.langfuse import Api
 from cc_langfuse.delivery.sender import Sender
 from cc_langfuse.model import Scope, now_ms
+from cc_langfuse.policy import Rules
 from cc_langfuse.store.database import Store
 from tests.support.langfuse_double import OBSERVATIONS, TRACES, Fault
 from tests.support.rig import wait_until
@@ -69,7 +70,8 @@ def test_a_clock_that_jumps_forward_does_not_cut_the_read_back_delay_short(rig, 
     langfuse.readable_after_s = 600
     for name in ("FIRST_LOOK_S", "LEAST_GAP_S", "LONGEST_GAP_S"):
         monkeypatch.setattr(reconcile, name, 0.05)
-    sender = Sender(rig.settings(CC_LANGFUSE_READBACK_DELAY_S="180"), Scope((rig.projects,)))
+    settings = rig.settings(CC_LANGFUSE_READBACK_DELAY_S="180")
+    sender = Sender(settings, Rules.of(settings, Scope((rig.projects,))))
     thread = threading.Thread(target=sender.run, args=(stop, wake), daemon=True)
     thread.start()
     try:
@@ -86,7 +88,9 @@ def test_a_clock_that_jumps_forward_does_not_cut_the_read_back_delay_short(rig, 
 def test_nothing_is_posted_unless_it_could_be_marked_and_the_daemon_carries_on(rig):
     rig.export()
     with Store(rig.settings().store_path) as store:
-        store.db.execute("CREATE TRIGGER full BEFORE INSERT ON parcels BEGIN SELECT raise(ABORT, 'disk is full'); END")
+        store.db.execute(
+            "CREATE TRIGGER full BEFORE INSERT ON undelivered BEGIN SELECT raise(ABORT, 'disk is full'); END"
+        )
         rig.transcript().turn()
         rig.watch()
         wait_until(lambda: "disk is full" in rig.log, "the message")

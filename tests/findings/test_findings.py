@@ -6,12 +6,13 @@ import pytest
 
 from cc_langfuse.daemon.catch_up import catch_up
 from cc_langfuse.findings.analyser import refresh_findings
+from cc_langfuse.ingest.reader import Reader
 from cc_langfuse.model import Scope
 from cc_langfuse.reports.findings import list_findings, ongoing_loops
 from cc_langfuse.reports.selection import Selection
 from cc_langfuse.reports.sessions import list_sessions
 from cc_langfuse.shell.output import error_line
-from cc_langfuse.store.database import Store
+from cc_langfuse.store.database import Store, no_progress
 
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 CART = "/home/dev/shop/cart.py"
@@ -223,7 +224,7 @@ def test_analysis_in_pieces_equals_analysis_at_once(rig, tmp_path, seed):
         with Store(settings.store_path) as store:
             for start, end in zip([0, *cuts], [*cuts, None], strict=True):
                 session.append(b"".join(lines[start:end]))
-                catch_up(store, settings)
+                catch_up(store, settings, no_progress)
                 assert refresh_findings(store, settings)
             revision = store.revision
             assert refresh_findings(store, settings)
@@ -243,7 +244,7 @@ def test_a_budget_spreads_the_work_and_loses_none(rig):
         session.bash("rm -rf build")
     settings = rig.settings()
     with Store(settings.store_path) as store:
-        catch_up(store, settings, Scope(settings.watch_dirs))
+        Reader(store, settings, Scope(settings.watch_dirs)).catch_up()
         assert [refresh_findings(store, settings, 0) for _ in range(5)] == [False] * 4 + [True]
         assert len(list_findings(store, Selection())) == 5
 

@@ -66,7 +66,7 @@ def test_an_old_server_and_a_corrupt_store_are_problems(rig):
 
 def test_what_is_likely_a_mistake_is_a_warning(rig):
     rig.transcript().turn(model="house-model")
-    (rig.home / "my.env").write_text("LANGFUSE_SECRET_KEY=sk-lf-one\nCC_LANGFUSE_EXCLUDE_PROJECT=diary\n")
+    (rig.home / "my.env").write_text("LANGFUSE_SECRET_KEY=sk-lf-one\nLANGFUSE_BASE_UR=http://127.0.0.1:9\n")
     (rig.home / "my.env").chmod(0o644)
     plugins = {"enabledPlugins": {"langfuse-observability@langfuse-observability": True}}
     (rig.home / ".claude/settings.json").write_text(json.dumps(plugins))
@@ -76,7 +76,7 @@ def test_what_is_likely_a_mistake_is_a_warning(rig):
     assert found["problem"] == ""
     for warning in (
         "chmod 600",
-        "Did you mean CC_LANGFUSE_EXCLUDE_PROJECTS?",
+        "Did you mean LANGFUSE_BASE_URL?",
         "hides another value",
         "house-model (1 call)",
         "traced twice",
@@ -84,6 +84,10 @@ def test_what_is_likely_a_mistake_is_a_warning(rig):
         "not running",
     ):
         assert warning in found["warning"]
+
+
+def test_a_setting_that_stops_a_run_is_a_problem(rig):
+    assert "Did you mean CC_LANGFUSE_EXCLUDE_PROJECTS?" in doctor(rig, CC_LANGFUSE_EXCLUDE_PROJECT="diary")["problem"]
 
 
 def test_the_hook_is_followed_from_installation_to_firing(rig):

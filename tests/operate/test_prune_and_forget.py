@@ -66,12 +66,12 @@ def test_a_session_pruned_twice_is_whole_again_on_another_machine(rig, laptop):
 def test_what_is_not_delivered_is_not_pruned(rig):
     rig.transcript(start=days_ago(50)).turn("Still to be sent.")
     rig.langfuse.go_down()
-    rig.drain("--timeout", "0", check=False)
+    rig.drain("--timeout", "0", "--since", "all", check=False)
     pruned = rig.json("prune", "--older-than", "30d")
     assert (pruned["sessions"], pruned["undelivered"]) == (0, 1)
 
     rig.langfuse.come_back()
-    assert "Still to be sent." in {span.input for span in rig.export()}
+    assert "Still to be sent." in {span.input for span in rig.export("--since", "all")}
     assert rig.json("prune", "--older-than", "30d")["sessions"] == 1
 
 

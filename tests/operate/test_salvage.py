@@ -5,8 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from cc_langfuse.operate.archive import salvage
-from cc_langfuse.store.database import Store
+from cc_langfuse.store.recovery import salvage
 from tests.operate.stores import busy_turn, exported, store_of
 
 
@@ -18,7 +17,19 @@ def zero_first_page_of(path, table):
         file.write(bytes(16384))
 
 
-@pytest.mark.parametrize("lost", ["observations_by_turn", "observations", "payloads", "turns", "cursors", "parcels"])
+@pytest.mark.parametrize(
+    "lost",
+    [
+        "observations_by_turn",
+        "observations",
+        "payloads",
+        "turns",
+        "cursors",
+        "undelivered",
+        "folders",
+        "session_folders",
+    ],
+)
 def test_nothing_on_disk_is_lost_and_nothing_is_sent_twice(rig, lost):
     transcript = busy_turn(rig.transcript())
     rig.export()
@@ -26,8 +37,7 @@ def test_nothing_on_disk_is_lost_and_nothing_is_sent_twice(rig, lost):
     kept = store_of(rig).rename(rig.home / "corrupt.db")
     zero_first_page_of(kept, lost)
 
-    with Store(store_of(rig)) as store:
-        assert salvage(store, kept) == (lost == "observations_by_turn")
+    assert salvage(kept, store_of(rig)) == (lost == "observations_by_turn")
     transcript.turn("One more.")
     spans = rig.export()
 

@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cc_langfuse.paths import within_project
-from cc_langfuse.shell import command_names, parse
+from cc_langfuse.shell.naming import command_names
+from cc_langfuse.shell.parsing import parse
 from cc_langfuse.shell.risks import risks
 
 

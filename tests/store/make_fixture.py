@@ -1,4 +1,4 @@
-"""Writes `format_<N>.tar.gz`. Run it once for each new store format: python -m tests.store.make_fixture
+"""Writes `format_<N>.tar.gz`. Run it once, when a store format is released: python -m tests.store.make_fixture
 
 The store holds a delivered session whose transcript is gone, and a turn that stops inside a subagent's tool call.
 The transcripts beside it already have the rest of that turn.
@@ -34,7 +34,7 @@ def write_sessions(rig):
     old.delegate()
     old.answer("Cleaned.")
     old.exit({MODEL: (60, 100, 1500)})
-    rig.export()
+    rig.export("--since", "all")
     shutil.rmtree(old.path.parent)
 
     session = rig.transcript(id=OPEN, start=datetime(2026, 12, 2, 9, tzinfo=UTC))

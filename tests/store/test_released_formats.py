@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from cc_langfuse.store import database
-from cc_langfuse.store.database import SCHEMA_VERSION, Store, StoreError
+from cc_langfuse.store.database import SCHEMA_VERSION, Store, StoreError, no_progress
 from tests.store.make_fixture import HOME, OLD, OPEN, move_home
 
 
-@pytest.fixture(params=range(1, SCHEMA_VERSION + 1))
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format_*.tar.gz")), ids=lambda path: path.name)
 def upgraded(rig, request):
-    with tarfile.open(Path(__file__).with_name(f"format_{request.param}.tar.gz")) as archive:
+    with tarfile.open(request.param) as archive:
         archive.extractall(rig.home / ".claude", filter="data")
     move_home(rig.state / "langfuse_watcher.db", HOME, str(rig.home))
     return rig
@@ -34,13 +34,14 @@ def test_its_sessions_findings_and_deliveries_are_all_there(upgraded):
 
 
 def test_its_open_turn_goes_on_with_the_same_ids(upgraded):
-    spans = upgraded.export("--since", "all")
+    spans = upgraded.export("--since", "all", CC_LANGFUSE_USER_ID="now")
 
     ours = [span for span in spans if span.session_id == OPEN]
     assert sorted(span.output for span in ours if span.kind in ("tool", "agent")) == sorted(
         ["built", "It builds.", "It builds.", "Built."]
     )
-    assert {span.attributes["user.id"] for span in spans} == {"dev"}
+    # Labels are those of the run that first sent the trace.
+    assert {(span.session_id, span.attributes["user.id"]) for span in spans} == {(OLD, "dev"), (OPEN, "now")}
     assert sum(span.usage.get("input", 0) for span in spans) == 100
     # A new store gives the same ids, so it finds that Langfuse has them all.
     assert "0 spans sent" in upgraded.drain("--since", "all", "--state-dir", "new").stdout
@@ -54,9 +55,9 @@ def test_a_migration_commits_whole_or_not_at_all(upgraded, tmp_path, monkeypatch
 
     script.write_text(step + "NOT SQL;\n")
     with pytest.raises(StoreError):
-        Store(path)
+        Store(path, migrate=no_progress)
     script.write_text(step)
 
-    with Store(path) as store:
+    with Store(path, migrate=no_progress) as store:
         assert store.db.execute("SELECT note FROM sessions").fetchall() == [("none",)] * 2
         assert store.db.execute("PRAGMA user_version").fetchone() == (SCHEMA_VERSION + 1,)

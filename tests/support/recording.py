@@ -21,6 +21,9 @@ def record(rig, mode="finalize", state="state"):
 def contents(store):
     found = {}
     for session in sessions.sessions_changed(store):
-        found |= {f"turn {turn.id}": turn for turn in sessions.turns_of(store, session.id)}
+        for turn in sessions.turns_of(store, session.id):
+            # Sending fixes these, and reading does not.
+            turn.labelled, turn.labels = False, msgspec.structs.replace(turn.labels, project="")
+            found[f"turn {turn.id}"] = turn
         found |= {one.id: one for one in sessions.observations_of(store, session.id, payloads=True)}
     return msgspec.to_builtins(found)

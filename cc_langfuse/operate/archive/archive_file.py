@@ -14,10 +14,13 @@ from cc_langfuse.errors import UserError
 from cc_langfuse.model import stable_id
 from cc_langfuse.operate.files import replacing
 from cc_langfuse.settings import Settings
+from cc_langfuse.store.database import SCHEMA_VERSION
+from cc_langfuse.store.migrations import upgrade_observation, upgrade_turn
 from cc_langfuse.store.recovery import Record
 
 SUFFIX = ".jsonl.gz"
-HEADER = b'{"format":"cc-langfuse archive","version":1}\n'
+# By store format, whose records an archive holds.
+HEADERS = {n: b'{"format":"cc-langfuse archive","version":%d}\n' % n for n in range(1, SCHEMA_VERSION + 1)}
 # Higher levels take several times as long for a tenth less.
 COMPRESSION = 3
 
@@ -45,11 +48,11 @@ def _stem(session_id: str) -> str:
     return session_id if re.fullmatch(r"[a-z0-9-]{1,80}", session_id) else stable_id(session_id, 32)
 
 
-def write_archive(path: Path, entries: Iterable[Record]) -> None:
+def write_archive(path: Path, records: Iterable[Record]) -> None:
     with replacing(path) as file, gzip.GzipFile("", "wb", COMPRESSION, file) as packed:
-        packed.write(HEADER)
-        for entry in entries:
-            packed.write(msgspec.json.encode(entry) + b"\n")
+        packed.write(HEADERS[SCHEMA_VERSION])
+        for record in records:
+            packed.write(msgspec.json.encode(record) + b"\n")
 
 
 class Archive:
@@ -57,10 +60,11 @@ class Archive:
         self.damaged = False
         self._file = gzip.GzipFile(path)
         try:
-            header = self._file.readline(len(HEADER))
+            header = self._file.readline(len(HEADERS[SCHEMA_VERSION]))
         except _UNREADABLE:
             header = b""
-        if header != HEADER:
+        self._format = next((n for n, known in HEADERS.items() if header == known), 0)
+        if not self._format:
             self.close()
             raise UserError(
                 f"{path} is neither a cc-langfuse store nor an archive that this version can read. "
@@ -70,12 +74,19 @@ class Archive:
     def close(self) -> None:
         self._file.close()
 
-    def entries(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         try:
             for line in self._file:
                 try:
-                    yield _decode(line)
+                    yield self._upgraded(_decode(line))
                 except ValueError:
                     self.damaged = True
         except _UNREADABLE:
             self.damaged = True
+
+    def _upgraded(self, record: Record) -> Record:
+        if self._format == 1 and record.turn:
+            upgrade_turn(record.turn)
+        elif self._format == 1 and record.observation:
+            upgrade_observation(record.observation)
+        return record

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cc_langfuse.errors import UserError
+from cc_langfuse.ingest.update import drop_copied_text
 from cc_langfuse.operate.archive.archive_file import archives_of
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import archive, reading
@@ -26,7 +27,9 @@ def forget(store: Store, settings: Settings, id_or_prefix: str) -> Forgotten:
     session_id = id_or_prefix if reading.is_forgotten(store, id_or_prefix) else find_session(store, id_or_prefix).id
     if len(id_or_prefix) < min(SHORTEST_PREFIX, len(session_id)):
         raise UserError(f"This cannot be undone, so give at least {SHORTEST_PREFIX} characters of {session_id}.")
-    archive.delete_session(store, session_id)
+    with store.transaction():
+        archive.delete_session(store, session_id)
+        drop_copied_text(store)
     for path in archives_of(settings, session_id):
         path.unlink()
     again = f"then run `cc-langfuse forget {session_id}` again"

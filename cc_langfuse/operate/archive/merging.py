@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.model import Launch, Observation, Session, Turn
+from cc_langfuse.model import Folder, Launch, Observation, Session, Turn
 from cc_langfuse.operate.archive.archive_file import SUFFIX, Archive
-from cc_langfuse.redaction import mask_observation
+from cc_langfuse.policy import Masking
+from cc_langfuse.projects import normal
 from cc_langfuse.settings import Settings
-from cc_langfuse.store import archive, reading, sessions
-from cc_langfuse.store.database import Store
+from cc_langfuse.store import archive, projects, reading, sessions
+from cc_langfuse.store.database import SCHEMA_VERSION, Store
 from cc_langfuse.store.outbox import size_of
-from cc_langfuse.store.recovery import OtherStore, Record, copy_all
+from cc_langfuse.store.recovery import OtherStore, Record, upgraded_copy
 
-log = logging.getLogger(__name__)
 # One transaction's worth, in characters: a running watcher waits for no more than this.
 BATCH_SIZE = 2 << 20
 SQLITE_HEADER = b"SQLite format 3\0"
@@ -40,11 +40,8 @@ def merge(store: Store, paths: Iterable[Path], settings: Settings) -> Merged:
     """Each path is a store, an archive, or a folder of archives."""
     merger = _Merger(store, settings)
     for path in [file for named in paths for file in _files_at(named, store)]:
-        with path.open("rb") as file:
-            is_store = file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
-        source = OtherStore(path) if is_store else Archive(path)
-        with closing(source):
-            for batch in _batches(source.entries()):
+        with _opened(path, settings) as source:
+            for batch in _batches(source.records()):
                 with store.transaction():
                     merger.take(batch)
         if source.damaged:
@@ -52,15 +49,20 @@ def merge(store: Store, paths: Iterable[Path], settings: Settings) -> Merged:
     return merger.result
 
 
-def salvage(store: Store, path: Path) -> bool:
-    """Fills an empty store from its corrupt forerunner, offsets and delivery records too. True if nothing was lost."""
-    try:
-        with closing(OtherStore(path)) as other:
-            copy_all(store, other)
-    except UserError:
-        log.warning("Nothing of %s can be read. The transcripts that are still there are read again.", path)
-        return False
-    return not other.damaged
+@contextmanager
+def _opened(path: Path, settings: Settings) -> Iterator[OtherStore | Archive]:
+    """A store of an older format is read through a migrated copy."""
+    with path.open("rb") as file:
+        is_store = file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
+    with closing(OtherStore(path) if is_store else Archive(path)) as source:
+        if isinstance(source, Archive) or source.format == SCHEMA_VERSION:
+            yield source
+            return
+        with TemporaryDirectory(prefix="langfuse_merge-", dir=settings.state_dir) as folder:
+            lost = upgraded_copy(source, Path(folder, path.name))
+            with closing(OtherStore(Path(folder, path.name))) as copy:
+                copy.damaged = bool(lost)
+                yield copy
 
 
 def _files_at(path: Path, store: Store) -> list[Path]:
@@ -75,20 +77,20 @@ def _files_at(path: Path, store: Store) -> list[Path]:
     return [path]
 
 
-def _batches(entries: Iterable[Record]) -> Iterator[list[Record]]:
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
     batch, size = [], 0
-    for entry in entries:
-        batch.append(entry)
-        size += size_of(entry.observation) if entry.observation else 2000
+    for record in records:
+        batch.append(record)
+        size += size_of(record.observation) if record.observation else 2000
         if size >= BATCH_SIZE:
             yield batch
             batch, size = [], 0
     yield batch
 
 
-def _turn_id(entry: Record) -> str:
-    inside = entry.observation or entry.launch
-    return inside.turn_id if inside else entry.turn.id if entry.turn else ""
+def _turn_id(record: Record) -> str:
+    inside = record.observation or record.launch
+    return inside.turn_id if inside else record.turn.id if record.turn else ""
 
 
 def _has_text(observation: Observation) -> bool:
@@ -99,6 +101,7 @@ class _Merger:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self.result = store, Merged()
         self._redactor = settings.redactor()
+        self._masking = Masking(self._redactor)
         self._prices = settings.price_list()
         # By session: the masking that its text went through at the source.
         self._maskings: dict[str, str] = {}
@@ -112,22 +115,23 @@ class _Merger:
         # There, a fork may hold what was forgotten here.
         forgotten_turns = archive.forgotten_among(self._store, set(map(_turn_id, batch)))
         observations = []
-        for entry in batch:
-            if entry.session_id in self.result.forgotten:
+        for record in batch:
+            if record.session_id in self.result.forgotten:
                 continue
-            if _turn_id(entry) in forgotten_turns:
-                self._drop_title(entry.session_id)
-            elif entry.session:
-                self._take_session(entry.session)
-            elif entry.turn:
-                self._take_turn(entry.turn)
-            elif entry.launch:
-                self._take_launch(entry.session_id, entry.launch)
-            elif entry.observation:
-                observations.append((entry.session_id, entry.observation))
+            if _turn_id(record) in forgotten_turns:
+                self._drop_title(record.session_id)
+            elif record.session:
+                self._take_session(record.session, record.folders)
+            elif record.turn:
+                self._take_turn(record.turn)
+            elif record.launch:
+                self._take_launch(record.session_id, record.launch)
+            elif record.observation:
+                observations.append((record.session_id, record.observation))
         self._take_observations(observations)
         for session in self._changed.values():
             sessions.save_session(self._store, session)
+        projects.regroup(self._store, self._redactor.mask)
         self.result.sessions.update(self._changed)
         self._changed = {}
 
@@ -137,20 +141,34 @@ class _Merger:
             self._changed[session_id] = stored or Session(session_id, masking=self._redactor.fingerprint)
         return self._changed[session_id]
 
-    def _take_session(self, theirs: Session) -> None:
+    def _take_session(self, theirs: Session, folders: list[Folder]) -> None:
         self._maskings[theirs.id] = theirs.masking
         stored = sessions.get_session(self._store, theirs.id)
         if stored and (stored.end_ms, stored.changed_ms) >= (theirs.end_ms, theirs.changed_ms):
             return
         ours, mask = self._changing(theirs.id), self._redactor.mask
-        ours.cwd, ours.project = ours.cwd or theirs.cwd, ours.project or mask(theirs.project)
+        ours.cwd = ours.cwd or theirs.cwd
+        self._take_folders(ours, theirs, folders)
         ours.host, ours.opted_out = ours.host or theirs.host, ours.opted_out or theirs.opted_out
-        ours.title, ours.branch = mask(theirs.title) or ours.title, mask(theirs.branch) or ours.branch
+        ours.title, ours.branch = self._masking.title(theirs) or ours.title, mask(theirs.branch) or ours.branch
+        ours.copied_from = ours.copied_from or theirs.copied_from
+        ours.pull_requests = mask(theirs.pull_requests) or ours.pull_requests
         ours.start_ms = min(ours.start_ms or theirs.start_ms, theirs.start_ms or ours.start_ms)
         ours.end_ms, ours.changed_ms = theirs.end_ms, max(ours.changed_ms, theirs.changed_ms)
         if not reading.stamps_of(self._store, theirs.id):
             # Nothing here would ever see it stop working.
             ours.activity = "idle" if theirs.activity in ("working", "waiting") else theirs.activity
+
+    def _take_folders(self, ours: Session, theirs: Session, folders: list[Folder]) -> None:
+        """As the other machine saw them. Format 1 kept only the first, and nothing of its repository."""
+        first = normal(theirs.cwd)
+        if first and not any(folder.path == first for folder in folders):
+            folders = [*folders, Folder(first, first, first, in_git=theirs.branch not in ("", "HEAD"))]
+        for folder in folders:
+            stored = projects.add_folder(self._store, folder)
+            projects.attach(self._store, ours.id, stored)
+            if folder.path == first and not ours.folder:
+                projects.begin_in(self._store, ours, stored)
 
     def _drop_title(self, session_id: str) -> None:
         """A fork is named after the first prompt that it copied."""
@@ -166,7 +184,13 @@ class _Merger:
         # A subagent stays with the turn that launched it, which a fork may own here.
         kin = ours or sessions.get_turn(self._store, theirs.root_id) or theirs
         owner, mask = self._changing(kin.session_id).id, self._redactor.mask
-        turn = replace(theirs, session_id=owner, name=mask(theirs.name), branch=mask(theirs.branch))
+        turn = replace(
+            theirs,
+            session_id=owner,
+            name=mask(theirs.name),
+            branch=mask(theirs.branch),
+            agent_type=mask(theirs.agent_type),
+        )
         sessions.save_observations(self._store, owner, [turn], [], self._prices)
         if linked:
             sessions.save_link(self._store, turn)
@@ -198,7 +222,6 @@ class _Merger:
             archive.restore_text(self._store, restored)
 
     def _mask(self, observation: Observation, their_masking: str, session: Session) -> None:
-        if their_masking != self._redactor.fingerprint:
-            mask_observation(observation, self._redactor)
+        self._masking.observation(observation, Session(session.id, masking=their_masking))
         if session.masking not in (their_masking, self._redactor.fingerprint):
             session.masking = ""

@@ -11,10 +11,9 @@ from msgspec import Struct
 
 from cc_langfuse.delivery.status import undelivered_sessions
 from cc_langfuse.errors import UserError
-from cc_langfuse.findings.analyser import refresh_findings
-from cc_langfuse.model import Session, now_ms
+from cc_langfuse.model import DAY_MS, Session, now_ms
 from cc_langfuse.operate.archive.archive_file import archive_folder, archive_path, write_archive
-from cc_langfuse.reports.selection import DAY_MS, select
+from cc_langfuse.reports.selection import select
 from cc_langfuse.settings import Settings
 from cc_langfuse.settings.parsers import moment
 from cc_langfuse.store import archive
@@ -64,9 +63,6 @@ def prune(store: Store, settings: Settings, before_ms: int, budget_s: float = ma
     old = archive.old_sessions(store, before_ms)
     if not old:
         return Pruned()
-    # Findings are drawn from the text.
-    if not refresh_findings(store, settings, budget_s):
-        return Pruned(finished=False)
     waiting = undelivered_sessions(store, settings)
     due = [session for session in old if session.id not in waiting]
     result, deadline = Pruned(undelivered=len(old) - len(due)), time.monotonic() + budget_s
@@ -78,11 +74,11 @@ def prune(store: Store, settings: Settings, before_ms: int, budget_s: float = ma
     return result
 
 
-def apply_retention(store: Store, settings: Settings, budget_s: float | None = None) -> bool:
+def apply_retention(store: Store, settings: Settings, budget_s: float = math.inf) -> bool:
     """True when nothing is left to do. The file keeps its size, and new sessions fill the space."""
     if settings.retention_days is None:
         return True
-    result = prune(store, settings, now_ms() - round(settings.retention_days * DAY_MS), budget_s or math.inf)
+    result = prune(store, settings, now_ms() - round(settings.retention_days * DAY_MS), budget_s)
     if result.sessions:
         log.info("moved the text of %d old session(s) to %s", result.sessions, archive_folder(settings))
     return result.finished
@@ -93,7 +89,7 @@ def _archive(store: Store, settings: Settings, session: Session) -> bool:
     rows = archive.with_text(store, session.id)
     path = archive_path(settings, session.id, rows)
     if rows:
-        write_archive(path, archive.entries_of(store, session))
+        write_archive(path, archive.records_of(store, session))
     with store.transaction():
         current = get_session(store, session.id)
         if current is None:

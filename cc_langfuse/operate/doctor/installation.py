@@ -21,12 +21,11 @@ from cc_langfuse.operate.files import VARIABLE_OF
 from cc_langfuse.operate.status import Status, ago, read_status, size
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.settings import VARIABLES, Settings
-from cc_langfuse.settings.load import read_settings_file
+from cc_langfuse.settings.load import NAMES, read_settings_file
 from cc_langfuse.store import health
 from cc_langfuse.store.database import Store, note_corrupt
 from cc_langfuse.transcripts import layout
 
-KNOWN_NAMES = [name for variable in VARIABLES for name in variable.names]
 LOW_SPACE_BYTES = 200_000_000
 Section = tuple[str, list[Check]]
 
@@ -47,7 +46,7 @@ def check_settings(settings: Settings) -> Iterator[Check]:
                 "Unset it, or make the two agree.",
             )
     yield ok("All other settings are at their defaults.")
-    yield from _misspelt({*stored, *os.environ}.difference(KNOWN_NAMES))
+    yield from _misspelt({*stored, *os.environ}.difference(NAMES))
     if not settings.redact:
         yield warning("Secrets in transcripts are not masked.", "Unset CC_LANGFUSE_REDACT.")
     try:
@@ -71,12 +70,10 @@ def _shown(field: str, text: str) -> str:
 
 
 def _misspelt(names: set[str]) -> Iterator[Check]:
+    """Those that could keep something back have stopped the run already."""
     for name in sorted(names):
-        ours = name.startswith("CC_LANGFUSE_") and not name.startswith("CC_LANGFUSE_TEST_")
-        close = get_close_matches(name.upper(), KNOWN_NAMES, 1, 0.8 if ours else 0.92)
-        if ours or close:
-            fix = f"Did you mean {close[0]}?" if close else "docs/settings.md lists the settings."
-            yield warning(f"{name} is not a setting, and has no effect.", fix)
+        if close := get_close_matches(name.upper(), NAMES, 1, 0.92):
+            yield warning(f"{name} is not a setting, and has no effect.", f"Did you mean {close[0]}?")
 
 
 def check_folders(settings: Settings) -> Iterator[Check]:
@@ -107,6 +104,7 @@ def check_store(store: Store, settings: Settings, status: Status) -> Iterator[Ch
     if damage := health.first_damage(store):
         note_corrupt(store.path)
         yield problem(f"The store is corrupt: {damage}", "Start or restart the watcher: it builds a new one from it.")
+    yield from map(problem, status.problems)
     if (free := shutil.disk_usage(settings.state_dir).free) < LOW_SPACE_BYTES:
         yield warning(f"Only {size(free)} is free on the store's disk.", "Free some, or run `cc-langfuse prune`.")
     if unpriced := health.unpriced_models(store):

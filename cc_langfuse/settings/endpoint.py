@@ -7,12 +7,8 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.model import now_ms, stable_id
-from cc_langfuse.settings import Settings
-from cc_langfuse.store.database import Store
-from cc_langfuse.store.outbox import Destination, find_destination, first_window
-
-DAY_MS = 86_400_000
+from cc_langfuse.model import stable_id
+from cc_langfuse.settings.variables import Settings
 
 
 class Endpoint(Struct, frozen=True):
@@ -32,19 +28,11 @@ def endpoint_of(settings: Settings) -> Endpoint | None:
 
 
 def require_endpoint(settings: Settings) -> Endpoint:
-    if route := endpoint_of(settings):
-        return route
+    if endpoint := endpoint_of(settings):
+        return endpoint
     keys = {"LANGFUSE_PUBLIC_KEY": settings.public_key, "LANGFUSE_SECRET_KEY": settings.secret_key}
     missing = " and ".join(name for name, key in keys.items() if not key)
     raise UserError(
         f"Langfuse cannot be reached without {missing}. "
         f"Run `cc-langfuse init`, or set the project's keys in the environment or in {settings.settings_file}."
     )
-
-
-def destination_of(store: Store, route: Endpoint, since_ms: int | None) -> Destination:
-    """The destination on record, or a stand-in to which nothing has been sent."""
-    now = now_ms()
-    # An earlier `since_ms` widens the window only while it is set; see `Rules`.
-    window_ms = min(now, max(now - DAY_MS, since_ms or 0))
-    return find_destination(store, route.digest) or Destination(0, route.host, "", first_window(store, window_ms))

@@ -1,0 +1,30 @@
+-- What was sent is a fact apart from what is true.
+
+-- Spans that a destination must never be sent, since it has their content from before the session was read again.
+CREATE TABLE withheld_spans (
+    destination INTEGER NOT NULL,
+    span_id TEXT NOT NULL,
+    session_id TEXT NOT NULL,
+    PRIMARY KEY (destination, span_id)
+) WITHOUT ROWID;
+
+ALTER TABLE turns ADD labelled INTEGER NOT NULL DEFAULT 0;
+UPDATE turns SET labelled = 1 WHERE id IN (SELECT t.root_id FROM cursors c JOIN turns t ON t.id = c.turn_id);
+
+ALTER TABLE routes RENAME TO endpoints;
+ALTER TABLE parcels RENAME TO undelivered;
+UPDATE undelivered SET state = 'unconfirmed' WHERE state = 'unsure';
+
+CREATE TABLE destinations_2 (
+    n INTEGER PRIMARY KEY,
+    host TEXT NOT NULL,
+    -- Empty for a collector.
+    project_id TEXT NOT NULL,
+    -- Sessions whose last row is older than this are sent only on request.
+    since_ms INTEGER NOT NULL,
+    last_delivery_ms INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (host, project_id)
+);
+INSERT INTO destinations_2 SELECT n, host, project_id, since_ms, last_delivery_ms FROM destinations;
+DROP TABLE destinations;
+ALTER TABLE destinations_2 RENAME TO destinations;

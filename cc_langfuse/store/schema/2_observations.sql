@@ -1,0 +1,25 @@
+-- More of what transcripts say. model.py describes the fields, and migrations.py fills them in for older rows.
+
+ALTER TABLE observations ADD subtype TEXT NOT NULL DEFAULT '';
+ALTER TABLE observations ADD outcome TEXT NOT NULL DEFAULT '';
+ALTER TABLE observations ADD command_id TEXT NOT NULL DEFAULT '';
+ALTER TABLE observations ADD commit_sha TEXT NOT NULL DEFAULT '';
+ALTER TABLE observations ADD branch TEXT NOT NULL DEFAULT '';
+ALTER TABLE observations ADD effort TEXT NOT NULL DEFAULT '';
+ALTER TABLE observations ADD skill TEXT NOT NULL DEFAULT '';
+ALTER TABLE observations ADD mcp_server TEXT NOT NULL DEFAULT '';
+ALTER TABLE observations ADD input_chars INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD output_chars INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD thinking_chars INTEGER NOT NULL DEFAULT 0;
+-- How many tool calls a generation asked for.
+ALTER TABLE observations ADD call_count INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE payloads ADD patch TEXT DEFAULT '';
+
+ALTER TABLE turns ADD agent_type TEXT NOT NULL DEFAULT '';
+ALTER TABLE turns ADD permission_mode TEXT NOT NULL DEFAULT '';
+
+ALTER TABLE sessions ADD pull_requests TEXT NOT NULL DEFAULT '';
+
+-- The store's revision when the session's analysis last met a fault.
+ALTER TABLE analyses ADD failed_at INTEGER NOT NULL DEFAULT 0;
