@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 from unicodedata import normalize
 
@@ -183,6 +183,7 @@ class Policy:
         self._store, self.rules = store, rules
         self.opt_outs = OptOuts(store)
         self._admits = cache(self._is_admitted)
+        self._folders_at = lru_cache(maxsize=1)(lambda revision: all_folders(store))
 
     def judge(self, session: Session, reach: Reach, *, begun: bool, window_ms: int) -> Verdict:
         allowed_ms, rules = self._allowed_since(session), self.rules
@@ -223,7 +224,8 @@ class Policy:
             folders.append(projects.locate(session.cwd)[0])
         for folder in list(filter(projects.is_known_by_name_only, folders)):
             # Where two repositories have that name, either can keep it back.
-            twins = {one.root: one for one in all_folders(self._store) if projects.could_hold(one, folder)}
+            known = self._folders_at(self._store.revision)
+            twins = {one.root: one for one in known if projects.could_hold(one, folder)}
             folders += [replace(folder, root=root, main_path=root, remote=one.remote) for root, one in twins.items()]
         return folders
 

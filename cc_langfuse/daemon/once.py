@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 
 from msgspec import Struct
 
@@ -14,8 +12,7 @@ from cc_langfuse.daemon.locks import both_locks
 from cc_langfuse.daemon.logs import start_logging
 from cc_langfuse.daemon.opening import with_sound_store
 from cc_langfuse.daemon.upkeep import prune_old_text
-from cc_langfuse.daemon.workers import SWITCH_INTERVAL_S, on_stop_signals
-from cc_langfuse.delivery.background import in_background
+from cc_langfuse.daemon.workers import on_stop_signals
 from cc_langfuse.delivery.sender import Drained, Sender
 from cc_langfuse.findings.analyser import refresh_findings
 from cc_langfuse.ingest.context import Tally
@@ -42,7 +39,6 @@ class Result(Struct):
 def run_once(
     settings: Settings, scope: Scope, mode: Mode, *, on_migration: OnProgress, on_reading: OnProgress
 ) -> Result:
-    sys.setswitchinterval(SWITCH_INTERVAL_S)
     stop, rules = threading.Event(), Rules.of(settings, scope)
     sender = Sender(settings, rules) if settings.trace else None
     # It is emptied from the start: a full pipe would hold up Claude Code while this run waits for another.
@@ -53,9 +49,9 @@ def run_once(
             reader = Reader(store, settings, scope, "watch" if pipe else mode)
             recorded.record(store, settings, scope)
 
-            def read(wake_sender: Callable[[], None]) -> None:
+            def read(send_what_is_due: Callable[[], object]) -> None:
                 def carry_on() -> bool:
-                    wake_sender()
+                    send_what_is_due()
                     # A slice is analysed while its pages and its parsed commands are still at hand.
                     refresh_findings(store, settings, ANALYSE_FOR_S)
                     on_reading(reader.tally.bytes_read, reader.bytes_found)
@@ -67,7 +63,11 @@ def run_once(
                 while not (stop.is_set() or refresh_findings(store, settings, ANALYSE_FOR_S)):
                     pass
 
-            sent = _send_beside(read, sender, stop)
+            if sender:
+                sent = sender.drain(stop, read)
+            else:
+                sent = None
+                read(lambda: None)
             if settings.retention_days and not stop.is_set():
                 prune_old_text(store, settings)
             return Result(len(reader.sessions), reader.open_turns(), reader.tally, sent, stop.is_set())
@@ -76,26 +76,3 @@ def run_once(
     with on_stop_signals(lambda: threading.Thread(target=stop.set).start()), both_locks(settings, "once", stop.is_set):
         start_logging(settings, to_file=True)
         return with_sound_store(settings, on_migration, run)
-
-
-def _send_beside(
-    read: Callable[[Callable[[], None]], None], sender: Sender | None, stop: threading.Event
-) -> Drained | None:
-    """Sends in a thread of its own while `read` runs in this one."""
-    wake, reading_done, give_up, ended = (threading.Event() for _ in range(4))
-    if sender is None:
-        read(wake.set)
-        return None
-    sending: Future[Drained] = in_background(lambda: sender.drain(reading_done, wake, give_up), ended)
-    try:
-        read(wake.set)
-        reading_done.set()
-        wake.set()
-        while not (ended.wait(0.05) or stop.is_set()):
-            pass
-    finally:
-        # The sender must have let go of the store before a corrupt one is replaced.
-        give_up.set()
-        wake.set()
-        ended.wait()
-    return sending.result()

@@ -78,13 +78,12 @@ class _FirstContact(Requester[tuple[Destination, bool]]):
 
 
 class Sender:
-    """`wake` must be the sender's own: it sets and clears it. Of the store's errors, only corruption is raised."""
-
     def __init__(self, settings: Settings, rules: Rules, api: Api | None = None) -> None:
         self._settings, self._rules, self._api = settings, rules, api or Api(Transport(settings))
         self._endpoint = self._api.transport.endpoint
 
     def run(self, stop: Event, wake: Event) -> None:
+        """`wake` must be the sender's own: it sets and clears it. Of the store's errors, only corruption is raised."""
         backoff = Backoff()
         while not stop.wait(max(0, backoff.next_try_at - time.monotonic())):
             try:
@@ -99,21 +98,22 @@ class Sender:
                     log.error("Sending has paused. %s", failure)
                 backoff.fail(failure)
 
-    def drain(self, reading_done: Event, wake: Event, stop: Event) -> Drained:
-        """Until `reading_done` is set it rides out any failure, as `run` does."""
-        try:
-            with self._on_the_store(stop, wake):
-                reason = self._send_all(reading_done)
-                self._finish()
-                drained = self._account(reason)
-                if self._rules.pipes and not drained.problem:
-                    with self._context.writing():
-                        note_pipes_sent(self._context.store, self._rules.pipes)
-                return drained
-        except StoreError as error:
-            if is_corrupt(error):
-                raise
-            return Drained(0, 0, explain(error, self._settings.store_path), [])
+    def drain(self, stop: Event, read: Callable[[Callable[[], object]], None] | None = None) -> Drained:
+        """Sends until all is delivered. `read` runs first, and calls its argument whenever it has stored something.
+
+        So the two take turns in one thread. In two, they would hand Python's lock back and forth at every row.
+        """
+        with self._on_the_store(stop, Event()):
+            self._context.quiet_until = time.monotonic() + PATIENCE_S
+            if read:
+                read(self._step)
+            reason = self._send_all()
+            self._finish()
+            drained = self._account(reason)
+            if self._rules.pipes and not drained.problem:
+                with self._context.writing():
+                    note_pipes_sent(self._context.store, self._rules.pipes)
+            return drained
 
     @contextmanager
     def _on_the_store(self, stop: Event, wake: Event) -> Iterator[None]:
@@ -209,18 +209,16 @@ class Sender:
                 store_backoff.succeed()
         self._finish()
 
-    def _send_all(self, reading_done: Event) -> str:
+    def _send_all(self) -> str:
         """Gives the reason for giving up, if it did."""
-        context, done_at = self._context, 0.0
-        context.quiet_until = time.monotonic() + PATIENCE_S
+        context = self._context
+        context.reading_done, context.quiet_until = True, math.inf
+        context.progress_at = done_at = time.monotonic()
+        for backoff in (*self._backoffs, self._scores.backoff):
+            backoff.hurry()
         while not context.stop.is_set():
-            if not context.reading_done and reading_done.is_set():
-                context.reading_done, context.quiet_until = True, math.inf
-                context.progress_at = done_at = time.monotonic()
-                for backoff in (*self._backoffs, self._scores.backoff):
-                    backoff.hurry()
             again_at = self._step()
-            if context.reading_done and again_at > 0 and (reason := self._reason_to_end(done_at)) is not None:
+            if again_at > 0 and (reason := self._reason_to_end(done_at)) is not None:
                 return reason
             self._wait(min(again_at, time.monotonic() + 0.1))
         return "The run was stopped."

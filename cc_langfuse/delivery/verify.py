@@ -95,10 +95,8 @@ class Verifier:
             # As if their outcome were unknown: the sender looks once more, and only after the read-back delay.
             for turn_id, sent_ms in last_sent(self._store, self._destination.n, by_turn).items():
                 outbox.hold(turn_id, by_turn[turn_id], "unconfirmed", at_ms=sent_ms)
-        reading_done = Event()
-        reading_done.set()
         settings = as_recorded(self._store, self._settings, beside_a_run=False)
-        return Sender(settings, rules, self._api).drain(reading_done, Event(), Event())
+        return Sender(settings, rules, self._api).drain(Event())
 
     def undelivered(self) -> int:
         destination = destination_of(self._store, self._api.transport.endpoint, None)

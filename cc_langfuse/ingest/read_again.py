@@ -109,7 +109,11 @@ class _ReadingAgain:
         for path in self._offsets:
             update.read_to_end(path)
         self._close_what_was_final(update)
-        Settling(update, "finalize" if self._was_settled else self._context.mode).run()
+        if self._was_settled:
+            Settling(update, "finalize").run()
+        else:
+            # The files go on after the old offsets, so what was open there must stay open.
+            Settling(update, "watch").run_without_silence()
         update.limits, self.old_rows_revision = None, update.store.revision
         for path in dict.fromkeys([*self._present, *self._new_paths, *update.files]):
             if not update.file(path).record.replaced or path in self._new_paths:

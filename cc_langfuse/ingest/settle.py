@@ -46,6 +46,12 @@ class Settling:
             for path, file in update.files.items()
         }
 
+    def run_without_silence(self) -> None:
+        """Does what the rows alone decide, as if each file had just grown."""
+        self._process, self.quiet_s = "alive", 0.0
+        self._now = dict.fromkeys(self._now, Circumstances("watch", "alive", 0.0, 0.0, False))
+        self.run()
+
     def run(self) -> bool:
         """Gives whether anything is left that time alone may finish."""
         # A link can end an agent, and the end of a turn can decide the link of an agent that it launched.

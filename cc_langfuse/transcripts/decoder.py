@@ -22,7 +22,7 @@ from cc_langfuse.transcripts.wire import ApiUsage, Line, Message
 
 # Known, and of no use to us.
 IGNORED_TYPES = frozenset(
-    """agent-name agent-color agent-setting api-request-blob api-request-endpoint api-request-shape atis-latch
+    """agent-name agent-color agent-setting api-request-blob api-request-route api-request-shape atis-latch
     bridge-session declined-call file-history-delta file-history-snapshot frame-link last-prompt mode permission-mode
     relocated tag tools-used worktree-state
     stream_event rate_limit_event tool_progress tool_use_summary""".split()  # noqa: SIM905
