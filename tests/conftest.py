@@ -1,4 +1,5 @@
 import os
+import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.rig import Rig  # noqa: E402
+from tests.support.webhook import Webhook  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -35,3 +37,14 @@ def rig(scratch_home):
 def session(rig):
     """A transcript whose rows lie a second apart, recent enough to be sent."""
     return rig.transcript(start=datetime.now(UTC).replace(microsecond=0) - timedelta(hours=12))
+
+
+@pytest.fixture
+def webhook(rig):
+    with Webhook() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        rig.env["CC_LANGFUSE_WEBHOOK_URL"] = server.url
+        yield server
+        server.answers.append((0, b""))
+        server.may_answer.set()
+        server.shutdown()

@@ -7,15 +7,13 @@ import time
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from cc_langfuse import projects
 from cc_langfuse.errors import UserError
 from cc_langfuse.model import Folder, Scope
 from cc_langfuse.policy import OptOuts
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
-from cc_langfuse.store.projects import add_folder
+from cc_langfuse.store.projects import add_folder_at
 from cc_langfuse.transcripts.chunks import identify
 from cc_langfuse.transcripts.decoder import Decoder
 from cc_langfuse.transcripts.layout import Parts, stamp_of
@@ -78,10 +76,7 @@ class ReaderContext:
     def folder(self, cwd: str, *, in_git: bool) -> Folder:
         """As the store has it from now on."""
         if (cwd, in_git) not in self._folders:
-            folder, *checkouts = projects.locate(cwd)
-            self._folders[cwd, in_git] = add_folder(self.store, replace(folder, in_git=in_git))
-            for checkout in checkouts:
-                add_folder(self.store, checkout)
+            self._folders[cwd, in_git] = add_folder_at(self.store, cwd, in_git=in_git)
         return self._folders[cwd, in_git]
 
     def identify(self, path: str) -> str:

@@ -50,6 +50,24 @@ def add_folder(store: Store, folder: Folder) -> Folder:
     return merged
 
 
+def add_folder_at(store: Store, cwd: str, *, in_git: bool) -> Folder:
+    """As `add_folder`, by what the disk shows now, and with the other checkouts of its repository."""
+    folder, *checkouts = projects.locate(cwd)
+    added = add_folder(store, replace(folder, in_git=in_git))
+    for worktree in (one for one in checkouts if one.path != one.root):
+        upsert = """
+            INSERT INTO worktrees VALUES (?1, ?2, ?3)
+            ON CONFLICT DO UPDATE SET root = ?2, remote = ?3 WHERE (root, remote) != (?2, ?3)"""
+        store.user.run(upsert, worktree.path, worktree.root, worktree.remote)
+    if not folder.found and store.has_user_state:
+        query = "SELECT * FROM worktrees WHERE path IN (SELECT value FROM json_each(?))"
+        known = store.user.run(query, as_json(projects.upwards(folder.path)))
+        checkouts = [Folder(path, root, root, remote, True) for path, root, remote in known]
+    for checkout in checkouts:
+        add_folder(store, checkout)
+    return added
+
+
 def attach(store: Store, session_id: str, folder: Folder) -> None:
     store.db.execute("INSERT OR IGNORE INTO session_folders VALUES (?, ?)", (session_id, folder.n))
 

@@ -10,12 +10,9 @@ from cc_langfuse.model import Scope
 from cc_langfuse.store.database import Store
 from cc_langfuse.transcripts import tail
 from cc_langfuse.turns.assembler import Assembler
+from tests.support.langfuse_double import assert_each_once
 from tests.support.recording import contents
 from tests.support.rig import wait_until
-
-
-def assert_each_once(spans, count):
-    assert len({span.id for span in spans}) == len(spans) == count
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")

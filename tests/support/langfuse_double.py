@@ -322,3 +322,7 @@ def _span(span, project):
         project=project,
         arrived=time.monotonic(),
     )
+
+
+def assert_each_once(spans, count):
+    assert len({span.id for span in spans}) == len(spans) == count

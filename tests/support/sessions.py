@@ -142,3 +142,22 @@ class Transcript:
         agent.answer(report)
         self.result(id, [text(report)], toolUseResult={"status": "completed", "agentId": agent.agent_id})
         return id
+
+
+def fork(rig, original, mark, *, own_turn=True):
+    """A new session that begins with a copy, marked in one of the ways that Claude Code has had."""
+    copy = rig.transcript()
+    if mark == "queued first":
+        copy.write({"type": "queue-operation", "operation": "dequeue", "timestamp": copy.stamp()})
+    for line in original.path.read_text().splitlines():
+        row = json.loads(line)
+        if mark != "old session id":
+            row["sessionId"] = copy.id
+        if mark == "request session" and row["type"] == "assistant":
+            row["requestSessionId"] = original.id
+        if mark == "new uuids":
+            row |= {"forkedFrom": {"sessionId": original.id, "messageUuid": row["uuid"]}, "uuid": str(uuid.uuid4())}
+        copy.write(row)
+    if own_turn:
+        copy.turn(f"Only in {copy.id}")
+    return copy

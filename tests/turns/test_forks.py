@@ -2,27 +2,11 @@
 
 import json
 import os
-import uuid
 from collections import Counter
 
 import pytest
 
-
-def fork(rig, original, mark):
-    copy = rig.transcript()
-    if mark == "queued first":
-        copy.write({"type": "queue-operation", "operation": "dequeue", "timestamp": copy.stamp()})
-    for line in original.path.read_text().splitlines():
-        row = json.loads(line)
-        if mark != "old session id":
-            row["sessionId"] = copy.id
-        if mark == "request session" and row["type"] == "assistant":
-            row["requestSessionId"] = original.id
-        if mark == "new uuids":
-            row |= {"forkedFrom": {"sessionId": original.id, "messageUuid": row["uuid"]}, "uuid": str(uuid.uuid4())}
-        copy.write(row)
-    copy.turn(f"Only in {copy.id}")
-    return copy
+from tests.support.sessions import fork
 
 
 def prompts_by_session(spans):

@@ -9,6 +9,9 @@ CREATE TABLE IF NOT EXISTS opt_outs (
     noted_ms INTEGER NOT NULL
 ) WITHOUT ROWID;
 
+-- Whose each worktree was, so that a new store still knows once the worktree is deleted.
+CREATE TABLE IF NOT EXISTS worktrees (path TEXT PRIMARY KEY, root TEXT NOT NULL, remote TEXT NOT NULL) WITHOUT ROWID;
+
 -- The user's own masking patterns, by a digest that stores record. A pattern can spell out a secret.
 CREATE TABLE IF NOT EXISTS patterns (digest TEXT PRIMARY KEY, patterns TEXT NOT NULL) WITHOUT ROWID;
 

@@ -1,9 +1,9 @@
+"""A webhook on loopback."""
+
 import json
 import threading
 from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-import pytest
 
 
 class Webhook(ThreadingHTTPServer):
@@ -32,14 +32,3 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_response(status)
             self.end_headers()
             self.wfile.write(body)
-
-
-@pytest.fixture
-def webhook(rig):
-    with Webhook() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        rig.env["CC_LANGFUSE_WEBHOOK_URL"] = server.url
-        yield server
-        server.answers.append((0, b""))
-        server.may_answer.set()
-        server.shutdown()
