@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 STEP_MS = 40
 GATHER_MS = 20
 CHECK_FOLDERS_S = 1.0
+TRY_AGAIN_S = 60.0
 # The slow sweep over all files. It must do more where it is the only way to find new ones.
 SWEPT_A_SECOND = 50
 SWEPT_A_SECOND_WITHOUT_EVENTS = 2000
@@ -42,10 +43,11 @@ class FileEvents:
             except FileNotFoundError:
                 pass
             except (OSError, RuntimeError) as error:
-                if "Unable to decode path" in str(error):
-                    # The library gives up at a name that is not UTF-8. Starting it again finds that file too.
-                    continue
                 self.working = False
+                if "Unable to decode path" in str(error):
+                    # The library gives up at a name that is not UTF-8. The poll stands in until that has gone.
+                    self._stop.wait(TRY_AGAIN_S)
+                    continue
                 log.warning(
                     "File events are not available (%s), so changes are found by polling, which is slower. "
                     "On Linux, raise fs.inotify.max_user_watches and fs.inotify.max_user_instances.",
@@ -68,7 +70,7 @@ class FileEvents:
             force_polling=False,
             ignore_permission_denied=True,
         ):
-            paths = {path for _, path in changes}
+            paths, self.working = {path for _, path in changes}, True
             if paths or unseen:
                 self._on_change(paths | unseen)
             unseen = set()

@@ -96,7 +96,7 @@ class SessionFeed:
                 return Changes(remaining=len(self._pending))
             self._take(excerpt, changes)
         self._fresh = False
-        for file_node in changes.things:
+        for file_node in changes.file_nodes:
             self._count(file_node.id, file_node.row)
         changes.remaining = len(self._pending)
         if not changes.remaining:

@@ -168,11 +168,11 @@ class FileGraph:
             row = max(self._next_rows) if file_node.kind == "prompt" else max(file_node.row, self._next_rows[column])
             file_node.row = self._rows[file_node.id] = row
             self._next_rows[column] = row + 1
-            changes.things.append(file_node)
+            changes.file_nodes.append(file_node)
 
 
 class ProjectGraph(Struct):
-    things: list[FileNode]
+    file_nodes: list[FileNode]
     # Those of sessions that are not shown are there too, for the counts. `call` is empty.
     links: list[Link]
     # How many of the latest sessions it covers, of how many.
@@ -182,7 +182,7 @@ class ProjectGraph(Struct):
 
 def project_graph(store: Store, selection: Selection) -> ProjectGraph:
     sessions = latest_sessions(store, selection, MOST_SESSIONS)
-    things: dict[str, FileNode] = {}
+    file_nodes: dict[str, FileNode] = {}
     links: dict[tuple[str, str, str], Link] = {}
     for session in sessions:
         graph, changes = FileGraph(), Changes()
@@ -193,31 +193,31 @@ def project_graph(store: Store, selection: Selection) -> ProjectGraph:
             if excerpt.observation.start_ms >= selection.since_ms:
                 excerpt.observation.turn_id = session.id
                 graph.take(describe(excerpt, session.cwd), excerpt, changes, finished=True)
-        things = {file_node.id: file_node for file_node in changes.things} | things
+        file_nodes = {file_node.id: file_node for file_node in changes.file_nodes} | file_nodes
         for link in changes.links:
             key = link.kind, link.source, link.target
             total = links.get(key) or links.setdefault(key, Link(*key, "", 0, count=0))
             total.count, total.cost, total.fix = total.count + link.count, total.cost + link.cost, total.fix or link.fix
-    shown = _foremost(things, list(links.values()))
+    shown = _foremost(file_nodes, list(links.values()))
     kept = [link for link in links.values() if link.source in shown or link.target in shown]
     return ProjectGraph(list(shown.values()), kept, len(sessions), count_sessions(store, selection))
 
 
-def _foremost(things: dict[str, FileNode], links: list[Link]) -> dict[str, FileNode]:
+def _foremost(file_nodes: dict[str, FileNode], links: list[Link]) -> dict[str, FileNode]:
     """The latest sessions, the hottest files and the commands that fail most, each with its error beside it."""
     heat: Counter[str] = Counter()
     for link in links:
         for end in (link.source, link.target):
-            if link.kind != "failed" or things[end].kind == "command":
+            if link.kind != "failed" or file_nodes[end].kind == "command":
                 heat[end] += link.count * _WEIGHTS.get(link.kind, 1)
     shown: dict[str, FileNode] = {}
     for kind in ("session", "file", "command"):
-        column = [file_node for file_node in things.values() if file_node.kind == kind]
+        column = [file_node for file_node in file_nodes.values() if file_node.kind == kind]
         column.sort(
             key=lambda file_node: file_node.at if file_node.kind == "session" else heat[file_node.id], reverse=True
         )
         shown |= {file_node.id: replace(file_node, row=row) for row, file_node in enumerate(column[:SHOWN])}
     for link in links:
         if link.kind == "failed" and link.source in shown and shown[link.source].kind == "command":
-            shown[link.target] = replace(things[link.target], row=shown[link.source].row)
+            shown[link.target] = replace(file_nodes[link.target], row=shown[link.source].row)
     return shown

@@ -115,7 +115,7 @@ class Changes(Struct, omit_defaults=True):
     nodes: list[Node] = []
     folds: list[Fold] = []
     dropped_folds: list[str] = []
-    things: list[FileNode] = []
+    file_nodes: list[FileNode] = []
     links: list[Link] = []
     # Observations that are still to come.
     remaining: int = 0

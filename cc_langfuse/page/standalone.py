@@ -125,7 +125,7 @@ def graph_json(store: Store, session_id: str, masking: Masking | None = None) ->
     graph = Graph(session.id, [], [], FilesGraph([], []))
     for changes in SessionFeed(session, masking).everything(store):
         graph.nodes += changes.nodes
-        graph.files.nodes += changes.things
+        graph.files.nodes += changes.file_nodes
         graph.files.edges += changes.links
     lanes = {node.id: node.place.lane for node in graph.nodes if node.place}
     for node in graph.nodes:

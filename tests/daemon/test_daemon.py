@@ -1,11 +1,8 @@
 """The watcher as a process: finding files, streaming, the lock, and stopping."""
 
-import os
-import pty
 import shutil
 import signal
 import stat
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,7 +11,7 @@ from cc_langfuse.daemon.changes import Poll
 from cc_langfuse.ingest.reader import Reader
 from cc_langfuse.model import Scope
 from cc_langfuse.store.database import Store
-from tests.support.rig import COMMAND, wait_until
+from tests.support.rig import wait_until
 
 DEMO = Path(__file__).parents[2] / "transcript_demo" / "c39794f4-2660-4ee0-810b-91991a3f7f3f.jsonl"
 
@@ -157,17 +154,6 @@ def test_a_large_import_shows_a_bar_on_a_terminal_only(rig):
     session = rig.transcript()
     for _ in range(12):
         session.write({"type": "api-request-shape", "system": "x" * 500_000})
-    ours, theirs = pty.openpty()
 
-    subprocess.run(
-        [*COMMAND, "--once", "--state-dir", "other"],
-        env=rig.env | {"TERM": "xterm"},
-        cwd=rig.home,
-        stderr=theirs,
-        check=True,
-    )
-
-    assert b"Reading transcripts" in os.read(ours, 1 << 16)
+    assert "Reading transcripts" in rig.run_on_a_terminal("--once", "--state-dir", "other")
     assert "Reading transcripts" not in rig.drain().stderr
-    os.close(ours)
-    os.close(theirs)

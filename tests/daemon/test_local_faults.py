@@ -1,13 +1,20 @@
 """A full disk, an unreadable file and a corrupt store are explained, and lose nothing that is still on disk."""
 
+import os
 import resource
 import sys
+import threading
 
 import pytest
 
+from cc_langfuse.daemon.catch_up import catch_up
+from cc_langfuse.delivery.sender import Sender
+from cc_langfuse.delivery.spans import SpanEncoder
+from cc_langfuse.findings.analyser import Analyser
 from cc_langfuse.ingest.reader import Reader
 from cc_langfuse.model import Scope
-from cc_langfuse.store.database import Store
+from cc_langfuse.policy import Rules
+from cc_langfuse.store.database import Store, no_progress, note_corrupt
 from cc_langfuse.transcripts import tail
 from cc_langfuse.turns.assembler import Assembler
 from tests.support.langfuse_double import assert_each_once
@@ -128,3 +135,78 @@ def test_a_fault_of_ours_in_one_session_spares_the_others(rig):
 
     assert f"Session {sessions[1].id} could not be read" in problem
     assert (before, after) == (["A", "C"], ("", ["A", "B", "C"]))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf_8_is_read_like_any_other(rig):
+    def odd_session(name):
+        session = rig.transcript()
+        session.path = rig.projects / os.fsdecode(b"caf\xe9") / os.fsdecode(name)
+        session.turn()
+
+    langfuse = rig.langfuse
+    odd_session(b"\xff.jsonl")
+    rig.watch()
+    wait_until(lambda: len(langfuse.spans) == 3)
+    odd_session(b"\xfe.jsonl")
+    wait_until(lambda: len(langfuse.spans) == 6)
+    rig.transcript().turn()
+    wait_until(lambda: len(langfuse.spans) == 9)
+
+    assert "File events are not available" not in rig.log
+    assert rig.json("status")["session_count"] == len(rig.json("sessions")) == 3
+    rig.run("doctor")
+
+
+def test_a_fault_in_one_analysis_spares_the_others_and_shows_in_status(rig, monkeypatch):
+    sessions = [rig.transcript() for _ in range(3)]
+    for session in sessions:
+        session.prompt("Push.")
+        session.bash("git push --force")
+    settings, read = rig.settings(), Analyser.read
+
+    def failing(self, outlines):
+        if self.progress.session_id == sessions[0].id:
+            raise KeyError
+        read(self, outlines)
+
+    monkeypatch.setattr(Analyser, "read", failing)
+    with Store(settings.store_path) as store:
+        catch_up(store, settings, no_progress)
+
+    assert {finding["session_id"] for finding in rig.json("findings")} == {one.id for one in sessions[1:]}
+    assert f"Session {sessions[0].id} could not be analysed" in rig.run("status").stdout
+    sessions[0].answer("Pushed.")
+    assert len(rig.json("findings")) == 3
+    assert rig.json("status")["problems"] == []
+
+
+def test_a_fault_in_encoding_one_turn_spares_the_others_and_shows_in_status(rig, monkeypatch):
+    faulty, sound = rig.transcript(), rig.transcript()
+    for session in (faulty, sound):
+        session.turn()
+    rig.drain()
+    langfuse, settings, encode = rig.langfuse, rig.settings(), SpanEncoder.encode_turn
+    monkeypatch.setattr(SpanEncoder, "encode_turn", lambda *a: {}[0] if a[1].id == faulty.id else encode(*a))
+
+    drained = Sender(settings, Rules.of(settings, Scope(settings.watch_dirs))).drain(threading.Event())
+
+    assert "could not be encoded" in drained.problem
+    assert {span.session_id for span in langfuse.spans} == {sound.id}
+    assert f"session {faulty.id} could not be sent" in rig.run("status").stdout
+    assert_each_once(rig.export(), 6)
+
+
+def test_a_rebuild_that_meets_a_full_disk_is_tried_again_and_loses_nothing(rig):
+    gone, forgotten = rig.transcript(), rig.transcript()
+    gone.turn("Only the store has this.")
+    forgotten.turn("Forgotten.")
+    rig.drain()
+    rig.run("forget", forgotten.id)
+    gone.path.unlink()
+    note_corrupt(rig.settings().store_path)
+    assert rig.langfuse
+
+    assert "the disk may be full" in rig.run_on_a_full_disk("--once", bytes_left=100_000).stderr
+
+    assert [span.input for span in rig.export() if span.name == "User Prompt"] == ["Only the store has this."]

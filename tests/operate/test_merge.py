@@ -6,7 +6,7 @@ import pytest
 
 from tests.operate.stores import busy_turn, days_ago, exported, state_bytes, store_of, zero_pages
 from tests.support.rig import wait_until
-from tests.turns.test_forks import fork
+from tests.support.sessions import fork
 
 
 def test_merge_gives_the_same_sessions_with_their_host_once_and_leaves_the_source_alone(rig, laptop):

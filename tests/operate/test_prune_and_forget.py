@@ -7,7 +7,7 @@ import pytest
 
 from tests.operate.stores import busy_turn, days_ago, exported, state_bytes, store_of
 from tests.support.rig import wait_until
-from tests.turns.test_forks import fork
+from tests.support.sessions import fork
 
 
 def bulky_session(rig, days):

@@ -17,7 +17,7 @@ def places(graph):
 
 
 def file_edges(graph, fix=False):
-    names = {thing["id"]: thing["label"] for thing in graph["files"]["nodes"]}
+    names = {node["id"]: node["label"] for node in graph["files"]["nodes"]}
     edges = (edge for edge in graph["files"]["edges"] if edge.get("fix", False) == fix)
     return {(names[edge["source"]], edge["kind"], names[edge["target"]]) for edge in edges}
 

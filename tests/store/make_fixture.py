@@ -1,7 +1,9 @@
-"""Writes `format_<N>.tar.gz`. Run it once, when a store format is released: python -m tests.store.make_fixture
+"""Writes `format_<N>.tar.gz` and `.jsonl.gz`.
+
+Run it once, when a store format is released: python -m tests.store.make_fixture
 
 The store holds a delivered session whose transcript is gone, and a turn that stops inside a subagent's tool call.
-The transcripts beside it already have the rest of that turn.
+The transcripts beside it already have the rest of that turn. The archive holds the first session.
 """
 
 import shutil
@@ -63,6 +65,9 @@ def main():
         with tarfile.open(Path(__file__).with_name(f"format_{SCHEMA_VERSION}.tar.gz"), "w:gz") as archive:
             archive.add(store, "state/langfuse_watcher.db", filter=anonymous)
             archive.add(rig.projects, "projects", filter=anonymous)
+        move_home(store, HOME, folder)
+        rig.run("prune", "--older-than", "1d")
+        shutil.copy(next(rig.state.rglob(f"{OLD}.*")), Path(__file__).with_name(f"format_{SCHEMA_VERSION}.jsonl.gz"))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,23 @@
 """What a release stored opens, whole, in every later one. Never rewrite a fixture: add a migration."""
 
 import json
+import os
 import shutil
+import sqlite3
+import subprocess
+import sys
 import tarfile
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
+from cc_langfuse.daemon.locks import Lock
 from cc_langfuse.store import database
-from cc_langfuse.store.database import SCHEMA_VERSION, Store, StoreError, no_progress
+from cc_langfuse.store.database import SCHEMA_VERSION, Store, StoreError, no_progress, note_corrupt
+from tests.operate.stores import exported
 from tests.store.make_fixture import HOME, OLD, OPEN, move_home
 
 
@@ -61,3 +69,84 @@ def test_a_migration_commits_whole_or_not_at_all(upgraded, tmp_path, monkeypatch
     with Store(path, migrate=no_progress) as store:
         assert store.db.execute("SELECT note FROM sessions").fetchall() == [("none",)] * 2
         assert store.db.execute("PRAGMA user_version").fetchone() == (SCHEMA_VERSION + 1,)
+
+
+def dump(path):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("PRAGMA user_version").fetchone(), list(db.iterdump())
+
+
+def test_a_kill_in_the_middle_leaves_the_old_format_whole(upgraded):
+    path = upgraded.settings().store_path
+    before = dump(path)
+    # With no room in its cache, SQLite has written pages to the disk by the time of the kill.
+    script = f"""
+import os, pathlib
+from cc_langfuse.store import database, migrations
+fill = migrations.fill_format_2
+migrations.fill_format_2 = lambda db, show: (db.execute("PRAGMA cache_size = 1"), fill(db, show))
+database.Store(pathlib.Path({str(path)!r}), migrate=lambda *_: os.kill(os.getpid(), 9))"""
+
+    assert subprocess.run([sys.executable, "-c", script], env=upgraded.env, check=False).returncode == -9
+
+    assert Path(f"{path}-wal").stat().st_size
+    assert dump(path) == before
+    assert len(upgraded.json("sessions")) == 2
+
+
+def test_a_full_disk_in_the_middle_leaves_the_old_format_whole(upgraded):
+    path = upgraded.settings().store_path
+    before = dump(path)
+
+    assert "the disk may be full" in upgraded.run_on_a_full_disk("--once", bytes_left=100_000).stderr
+
+    assert dump(path) == before
+    assert len(upgraded.json("sessions")) == 2
+
+
+def test_the_migration_shows_a_bar_on_a_terminal(upgraded):
+    assert "Upgrading the store" in upgraded.run_on_a_terminal("status")
+
+
+def test_it_is_not_migrated_under_a_watcher_that_could_not_read_it(upgraded):
+    settings = upgraded.settings()
+    before = dump(settings.store_path)
+    with FileLock(settings.lock_path):
+        settings.lock_path.write_text(f"{os.getpid()}\n")
+
+        assert "is of an older release" in upgraded.run("sessions", check=False).stderr
+
+    assert dump(settings.store_path) == before
+
+
+def test_only_the_writer_migrates(upgraded):
+    settings = upgraded.settings()
+    with closing(Lock(settings.writer_lock_path)) as lock:
+        assert lock.acquire("report")
+        status = upgraded.start("status")
+        with pytest.raises(subprocess.TimeoutExpired):
+            status.wait(3)
+    assert status.wait(60) == 0
+
+
+@pytest.mark.parametrize("way", ["merge", "rebuild"])
+def test_merge_and_a_rebuild_give_what_the_migration_does(upgraded, way):
+    path, other = upgraded.settings().store_path, upgraded.home / "other"
+    if way == "merge":
+        before = path.read_bytes()
+        upgraded.run("merge", path, "--state-dir", other)
+        assert path.read_bytes() == before
+    else:
+        note_corrupt(shutil.copytree(upgraded.state, other) / path.name)
+        assert "corrupt" in upgraded.drain("--state-dir", other).stderr
+
+    assert exported(upgraded, OLD, "--state-dir", other) == exported(upgraded, OLD)
+    assert {row["outcome"] for row in exported(upgraded, OLD).values()} == {"", "succeeded", "failed"}
+
+
+def test_its_archives_can_be_merged(upgraded, request):
+    archive = Path(__file__).with_name(request.node.callspec.id.replace(".tar.", ".jsonl."))
+
+    upgraded.run("merge", archive, "--state-dir", "other")
+
+    assert exported(upgraded, OLD, "--state-dir", "other") == exported(upgraded, OLD)

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
 
@@ -167,7 +167,7 @@ class LangfuseDouble:
         if route == ("POST", COLLECTOR_TRACES):
             return self._export(request)
         routes = {
-            ("GET", PROJECTS): lambda _: (200, {"data": [{"id": self.project_id, "name": self.project_name}]}),
+            ("GET", PROJECTS): self._projects,
             ("GET", V3_OBSERVATIONS if v3 else OBSERVATIONS): self._read_v3 if v3 else self._read,
             ("POST", TRACES): self._export,
             ("POST", INGESTION): self._ingest,
@@ -178,6 +178,10 @@ class LangfuseDouble:
         if request.headers.get("authorization") != f"Basic {keys}":
             return 401, {"message": "Invalid credentials"}
         return routes[route](request)
+
+    def _projects(self, request):
+        project = {"id": self.project_id, "name": self.project_name, "metadata": {}}
+        return 200, {"data": [project | {"organization": {"id": "organization-one", "name": "Organization One"}}]}
 
     def _export(self, request):
         if len(request.body) > self.max_body_bytes:
@@ -205,7 +209,8 @@ class LangfuseDouble:
         first = datetime.fromisoformat(query.get("fromStartTime", "2020-01-01T00:00Z")).timestamp() * 1000
         last = datetime.fromisoformat(query.get("toStartTime", "3000-01-01T00:00Z")).timestamp() * 1000
         rows = [
-            {"id": span.id, "traceId": span.trace_id, "sessionId": span.session_id}
+            {"id": span.id, "traceId": span.trace_id, "sessionId": span.session_id, "projectId": span.project}
+            | {"type": span.kind.upper(), "startTime": datetime.fromtimestamp(span.start_ms / 1000, UTC).isoformat()}
             for span in self.spans
             if span.project == self.project_id
             and round(first) <= span.start_ms < round(last)

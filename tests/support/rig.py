@@ -2,10 +2,12 @@
 
 import json
 import os
+import pty
+import resource
 import subprocess
 import sys
 import time
-from functools import cached_property
+from functools import cached_property, partial
 
 from cc_langfuse.settings import load_settings
 from tests.support.sessions import Transcript
@@ -82,6 +84,26 @@ class Rig:
         assert "Traceback" not in done.stderr, done.stderr
         assert not (check and done.returncode), f"exit status {done.returncode}: {done.stdout}{done.stderr}"
         return done
+
+    def run_on_a_full_disk(self, *arguments, bytes_left):
+        """No file can be written past that size."""
+        limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (bytes_left, bytes_left))
+        done = subprocess.run(
+            [*COMMAND, *arguments], env=self.env, cwd=self.home, capture_output=True, text=True, preexec_fn=limit
+        )
+        assert done.returncode == 1, done.stderr
+        return done
+
+    def run_on_a_terminal(self, *arguments):
+        """Gives what it drew there."""
+        ours, theirs = pty.openpty()
+        try:
+            env = self.env | {"TERM": "xterm"}
+            subprocess.run([*COMMAND, *arguments], env=env, cwd=self.home, stderr=theirs, check=True)
+            return os.read(ours, 1 << 16).decode(errors="replace")
+        finally:
+            os.close(ours)
+            os.close(theirs)
 
     def json(self, *arguments, **env):
         return json.loads(self.run(*arguments, "--json", **env).stdout)

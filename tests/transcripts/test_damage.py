@@ -143,3 +143,11 @@ def test_a_piped_line_past_the_limit_is_skipped(monkeypatch):
     monkeypatch.setattr(tail, "MAX_LINE_BYTES", 10)
 
     assert list(tail.piped_lines(io.BytesIO(b"first\n" + b"x" * 50 + b"\nlast"))) == [b"first\n", None, b"last"]
+
+
+def test_rows_of_no_use_are_not_counted_as_unknown(rig, session):
+    session.turn()
+    for type in ("api-request-route", "api-request-shape", "file-history-snapshot", "permission-mode", "brand-new"):
+        session.write({"type": type})
+
+    assert "1 unknown row skipped" in rig.drain().stdout

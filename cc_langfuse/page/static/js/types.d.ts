@@ -1,4 +1,4 @@
-// What the watcher sends. The records of the same names in insights/ say what each field means.
+// What the watcher sends. The records of the same names in page/shapes.py and reports/ say what each field means.
 
 import type { SessionModel } from "./session/model.js";
 import type { Playhead } from "./session/playhead.js";
@@ -92,7 +92,7 @@ export interface Changes {
   nodes?: Step[];
   folds?: Fold[];
   dropped_folds?: string[];
-  things?: FileNode[];
+  file_nodes?: FileNode[];
   links?: Link[];
   remaining?: number;
   session?: Head;

@@ -12,16 +12,16 @@ import { COLUMNS } from "./layout.js";
 /**
  * @param {Painter} painter
  * @param {FilesLayout} layout
- * @param {FileNode} thing
+ * @param {FileNode} fileNode
  * @param {Box} box
  */
-export function drawThing(painter, layout, thing, box) {
-  const { kind, id } = thing;
+export function drawFileNode(painter, layout, fileNode, box) {
+  const { kind, id } = fileNode;
   const counts = layout.countsOf(id);
   const step = layout.picture.steps.get(kind === "error" ? counts.lastFailure : id);
-  const label = (kind === "error" && step?.result) || thing.label || (step ? titleOf(step) : t("Error"));
+  const label = (kind === "error" && step?.result) || fileNode.label || (step ? titleOf(step) : t("Error"));
   const cost = layout.byCost && counts.cost && money(counts.cost);
-  const facts = dotted(cost, step && kind !== "error" && titleOf(step), ...factsOf(thing, counts));
+  const facts = dotted(cost, step && kind !== "error" && titleOf(step), ...factsOf(fileNode, counts));
   const mended = kind === "command" && counts.fixed && counts.lastCall !== counts.lastFailure;
   const isSubject = kind === "file" || kind === "command";
   painter.card(box, {
@@ -52,7 +52,7 @@ export function drawCall(painter, layout, call, box) {
 }
 
 /**
- * @param {FileNode} thing
+ * @param {FileNode} fileNode
  * @param {import("./tally.js").Counts} counts
  */
 function factsOf({ kind }, { read, write, call, failed, fixed }) {

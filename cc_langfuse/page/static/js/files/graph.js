@@ -4,7 +4,7 @@ import { Stage } from "../canvas/stage.js";
 import { emptyState, h } from "../dom.js";
 import { t } from "../i18n/index.js";
 import { onKeys } from "../keys.js";
-import { drawCall, drawThing } from "./cards.js";
+import { drawCall, drawFileNode } from "./cards.js";
 import { drawEdge, EDGE_LOOKS } from "./edges.js";
 import { COLUMNS, FilesLayout } from "./layout.js";
 
@@ -18,7 +18,7 @@ const CROWD = 30;
 
 export class FilesGraph {
   #options = { byCost: false, hiddenKinds: /** @type {Set<string>} */ (new Set()) };
-  #layout = new FilesLayout({ things: new Map(), links: [], at: 0, selected: "", steps: new Map() }, this.#options);
+  #layout = new FilesLayout({ fileNodes: new Map(), links: [], at: 0, selected: "", steps: new Map() }, this.#options);
   #touched = false;
 
   /**
@@ -77,7 +77,7 @@ export class FilesGraph {
    */
   draw(painter, view, targets) {
     const layout = this.#layout;
-    const { things, steps } = layout.picture;
+    const { fileNodes, steps } = layout.picture;
     const inSight = (/** @type {Box} */ box) => box.y + box.h >= view.y && box.y <= view.y + view.h;
     const boxOf = (/** @type {string} */ id) => /** @type {Box} */ (layout.boxes.get(id));
     const edges = layout.edges.filter((edge) => inSight(boxOf(edge.source)) || inSight(boxOf(edge.target)));
@@ -92,9 +92,9 @@ export class FilesGraph {
     }
     for (const [id, box] of layout.boxes) {
       if (!inSight(box)) continue;
-      const thing = things.get(id);
-      const tip = thing
-        ? drawThing(painter, layout, thing, box)
+      const fileNode = fileNodes.get(id);
+      const tip = fileNode
+        ? drawFileNode(painter, layout, fileNode, box)
         : drawCall(painter, layout, /** @type {Step} */ (steps.get(id)), box);
       targets.push({ box, tip, act: () => this.select(id) });
     }
@@ -109,7 +109,7 @@ export class FilesGraph {
   /** @param {(box: Box, colour: string) => void} mark */
   sketch(mark) {
     const { boxes, picture } = this.#layout;
-    for (const [id, box] of boxes) mark(box, COLUMNS[picture.things.get(id)?.kind ?? "command"].colour);
+    for (const [id, box] of boxes) mark(box, COLUMNS[picture.fileNodes.get(id)?.kind ?? "command"].colour);
   }
 
   moved() {
@@ -144,7 +144,7 @@ export class FilesGraph {
   /** @param {1 | -1} direction */
   #walk(direction) {
     const { picture, boxes, focus } = this.#layout;
-    const ids = [...picture.things.keys()].filter((id) => boxes.has(id));
+    const ids = [...picture.fileNodes.keys()].filter((id) => boxes.has(id));
     const next = ids[ids.indexOf(focus) + direction];
     if (next) this.select(next);
   }

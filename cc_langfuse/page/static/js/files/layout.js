@@ -22,10 +22,10 @@ export const COLUMNS = {
 /** @import { Edge } from "./tally.js" */
 /**
  * @typedef {object} Picture
- * @property {Map<string, FileNode>} things
+ * @property {Map<string, FileNode>} fileNodes
  * @property {Link[]} links
  * @property {number} at
- * @property {string} selected A thing, or a call.
+ * @property {string} selected A node, or a call.
  * @property {Map<string, Step>} steps
  */
 
@@ -35,18 +35,18 @@ export class FilesLayout {
    * @param {{ byCost: boolean, hiddenKinds: Set<string> }} options
    */
   constructor(picture, { byCost, hiddenKinds }) {
-    const { things, links, at, selected } = picture;
+    const { fileNodes, links, at, selected } = picture;
     const { edges, counts } = tally(links, at);
     this.picture = picture;
     this.byCost = byCost;
     this.counts = counts;
-    const present = [...things.values()].filter((thing) => counts.has(thing.id));
-    const costliest = present.reduce((most, thing) => Math.max(most, this.countsOf(thing.id).cost), 1e-9);
-    /** The things that have appeared, and the calls of the one in focus. */
-    this.boxes = new Map(present.map((thing) => [thing.id, this.#boxOf(thing, costliest)]));
+    const present = [...fileNodes.values()].filter((fileNode) => counts.has(fileNode.id));
+    const costliest = present.reduce((most, fileNode) => Math.max(most, this.countsOf(fileNode.id).cost), 1e-9);
+    /** The nodes that have appeared, and the calls of the one in focus. */
+    this.boxes = new Map(present.map((fileNode) => [fileNode.id, this.#boxOf(fileNode, costliest)]));
     const own = links.find((link) => link.call === selected && ["read", "write", "call"].includes(link.kind));
-    /** The selected thing, or the file or command of the selected call. */
-    this.focus = things.has(selected) || !own ? selected : own.kind === "read" ? own.source : own.target;
+    /** The selected node, or the file or command of the selected call. */
+    this.focus = fileNodes.has(selected) || !own ? selected : own.kind === "read" ? own.source : own.target;
     this.edges = this.#expanded(edges).filter(
       ({ kind, source, target }) => !hiddenKinds.has(kind) && this.boxes.has(source) && this.boxes.has(target),
     );
@@ -63,28 +63,28 @@ export class FilesLayout {
 
   /** @param {Edge} edge */
   isFocused({ source, target }) {
-    return [source, target].some((id) => id === this.focus || !this.picture.things.has(id));
+    return [source, target].some((id) => id === this.focus || !this.picture.fileNodes.has(id));
   }
 
   /**
-   * @param {FileNode} thing
+   * @param {FileNode} fileNode
    * @param {number} costliest
    * @returns {Box}
    */
-  #boxOf(thing, costliest) {
-    const { x, w, drop } = COLUMNS[thing.kind];
-    const y = (thing.row + drop) * PITCH;
-    if (!this.byCost || thing.kind === "error") return { x, y, w, h: HEIGHT };
-    const share = Math.sqrt(this.countsOf(thing.id).cost / costliest);
+  #boxOf(fileNode, costliest) {
+    const { x, w, drop } = COLUMNS[fileNode.kind];
+    const y = (fileNode.row + drop) * PITCH;
+    if (!this.byCost || fileNode.kind === "error") return { x, y, w, h: HEIGHT };
+    const share = Math.sqrt(this.countsOf(fileNode.id).cost / costliest);
     const height = 26 + 20 * share;
     return { x, y: y + (HEIGHT - height) / 2, w: w * (0.5 + 0.5 * share), h: height };
   }
 
   /** @param {Edge[]} edges Those of the file or command in focus go through its calls instead. */
   #expanded(edges) {
-    const { things, links, at, steps } = this.picture;
+    const { fileNodes, links, at, steps } = this.picture;
     const id = this.focus;
-    const [kind, box] = [things.get(id)?.kind, this.boxes.get(id)];
+    const [kind, box] = [fileNodes.get(id)?.kind, this.boxes.get(id)];
     if (!box || (kind !== "file" && kind !== "command")) return edges;
     /** @param {Edge | Link} link */
     const direct = ({ kind, source, target, count }) =>

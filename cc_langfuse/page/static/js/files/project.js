@@ -21,15 +21,15 @@ export function createScreen(signal, project) {
   const open = h("a", { class: "button", hidden: true }, icon("flow"), t("Open the session"));
   const body = h("div", "view", emptyState(t("Loading…")));
 
-  /** @param {{ things: FileNode[], links: Link[], sessions: number, of_sessions: number }} found */
-  function show({ things, links, sessions, of_sessions }) {
-    const byId = new Map(things.map((thing) => [thing.id, thing]));
+  /** @param {{ file_nodes: FileNode[], links: Link[], sessions: number, of_sessions: number }} found */
+  function show({ file_nodes, links, sessions, of_sessions }) {
+    const byId = new Map(file_nodes.map((fileNode) => [fileNode.id, fileNode]));
     /** @param {string} selected */
     function select(selected) {
       const session = byId.get(selected)?.opens;
       amendRoute({ node: selected });
       Object.assign(open, { hidden: !session, href: href(["session", session ?? "", "files"]) });
-      graph.show({ things: byId, links, steps: new Map(), at: Infinity, selected });
+      graph.show({ fileNodes: byId, links, steps: new Map(), at: Infinity, selected });
     }
     const graph = new FilesGraph(select, signal);
     scope.textContent =

@@ -18,7 +18,7 @@ export class SessionFiles {
   update() {
     const { model, playhead } = this.session;
     const selected = this.session.selection();
-    this.graph.show({ things: model.things, links: model.links, steps: model.steps, at: playhead.at, selected });
+    this.graph.show({ fileNodes: model.fileNodes, links: model.links, steps: model.steps, at: playhead.at, selected });
     if (!selected && (model.active || !playhead.live)) this.graph.keepUp();
   }
 

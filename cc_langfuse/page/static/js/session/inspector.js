@@ -53,8 +53,8 @@ export class Inspector {
     const { model } = this.session;
     const id = this.session.panel();
     const step = model.steps.get(id);
-    const thing = model.things.get(id);
-    this.element.hidden = !step && !thing;
+    const fileNode = model.fileNodes.get(id);
+    this.element.hidden = !step && !fileNode;
     this.#watchDeliveries(!this.element.hidden);
     const root = step && model.rootOf(step);
     const delivery = this.#deliveries[root?.id ?? ""];
@@ -72,7 +72,7 @@ export class Inspector {
       this.#heading("info", "muted", t("Overview"));
       fill(this.content, overview(this.session, this.#deliveries));
     } else if (step) this.#showStep(step, drawn);
-    else if (thing) this.#showThing(thing);
+    else if (fileNode) this.#showFileNode(fileNode);
   }
 
   /** @param {boolean} open Delivery is asked about only while the panel is. */
@@ -158,24 +158,24 @@ export class Inspector {
     );
   }
 
-  /** @param {FileNode} thing */
-  #showThing(thing) {
+  /** @param {FileNode} fileNode */
+  #showFileNode(fileNode) {
     const { model } = this.session;
     const touching = model.links.filter(
-      (link) => link.count !== 0 && link.kind !== "retry" && [link.source, link.target].includes(thing.id),
+      (link) => link.count !== 0 && link.kind !== "retry" && [link.source, link.target].includes(fileNode.id),
     );
     const calls = [...new Set(touching.flatMap((link) => model.steps.get(link.call) ?? []))];
     const cost = touching.reduce((sum, link) => sum + (link.cost ?? 0), 0);
     const [colour, title] =
-      thing.kind === "file"
+      fileNode.kind === "file"
         ? ["read", t("File")]
-        : thing.kind === "error"
+        : fileNode.kind === "error"
           ? ["error", t("Error")]
           : ["command", t("Command")];
-    this.#heading(thing.kind, colour, title);
+    this.#heading(fileNode.kind, colour, title);
     fill(
       this.content,
-      h("pre", "text", thing.label),
+      h("pre", "text", fileNode.label),
       h(
         "section",
         {},

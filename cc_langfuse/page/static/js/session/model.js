@@ -20,7 +20,7 @@ export class SessionModel extends EventTarget {
   /** @type {Map<string, Fold>} */
   folds = new Map();
   /** @type {Map<string, FileNode>} */
-  things = new Map();
+  fileNodes = new Map();
   /** @type {Link[]} */
   links = [];
   /** @type {Step[]} By start. */
@@ -40,7 +40,7 @@ export class SessionModel extends EventTarget {
     for (const step of changes.nodes ?? []) this.#take(step);
     for (const id of changes.dropped_folds ?? []) this.folds.delete(id);
     for (const fold of changes.folds ?? []) this.folds.set(fold.id, fold);
-    for (const thing of changes.things ?? []) this.things.set(thing.id, thing);
+    for (const fileNode of changes.file_nodes ?? []) this.fileNodes.set(fileNode.id, fileNode);
     for (const link of changes.links ?? []) this.links.push(link);
     this.remaining = changes.remaining ?? 0;
     if (!this.remaining) {
@@ -88,7 +88,7 @@ export class SessionModel extends EventTarget {
   }
 
   #clear() {
-    for (const map of [this.steps, this.groups, this.threads, this.folds, this.things]) map.clear();
+    for (const map of [this.steps, this.groups, this.threads, this.folds, this.fileNodes]) map.clear();
     Object.assign(this, { rows: [], links: [], ordered: [], lanes: 1 });
   }
 
