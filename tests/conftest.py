@@ -48,3 +48,12 @@ def webhook(rig):
         server.answers.append((0, b""))
         server.may_answer.set()
         server.shutdown()
+
+
+@pytest.fixture
+def laptop(tmp_path):
+    """A second machine."""
+    rig = Rig(tmp_path / "laptop 电脑")
+    rig.env["CC_LANGFUSE_HOSTNAME"] = "laptop"
+    yield rig
+    rig.close()

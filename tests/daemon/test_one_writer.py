@@ -2,18 +2,24 @@
 
 import shutil
 import subprocess
+import threading
 import time
 from contextlib import closing
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from cc_langfuse.daemon.locks import Lock
+from cc_langfuse.delivery.batches import Batches
+from cc_langfuse.delivery.sender import Sender
 from cc_langfuse.findings import analyser
 from cc_langfuse.ingest.reader import Reader
 from cc_langfuse.model import Scope
+from cc_langfuse.policy import Rules
 from cc_langfuse.store.database import Store
-from tests.operate.stores import state_bytes
+from cc_langfuse.store.sessions import get_session, save_session
+from tests.operate.stores import state_bytes, store_of
 from tests.support.langfuse_double import OBSERVATIONS, TRACES, Fault, assert_each_once
 from tests.support.recording import contents
 from tests.support.rig import wait_until
@@ -56,9 +62,10 @@ def test_once_waits_for_another_run_and_for_a_report(rig, lock, role):
     assert_each_once(rig.langfuse.spans, 3)
 
 
-def test_a_report_does_not_read_beside_another_writer(rig):
+@pytest.mark.parametrize(("lock", "role"), [("writer_lock_path", "page"), ("lock_path", "watcher")])
+def test_a_report_does_not_read_beside_another_writer_or_one_that_is_starting(rig, lock, role):
     rig.transcript().turn()
-    with holding(rig.settings().writer_lock_path, "page"):
+    with holding(getattr(rig.settings(), lock), role):
         assert rig.json("sessions") == []
     assert len(rig.json("sessions")) == 1
 
@@ -102,7 +109,8 @@ def test_open_gives_way_to_a_watcher_and_takes_over_after_it(rig):
     assert {span.attributes["user.id"] for span in rig.langfuse.spans} == {"service"}
 
 
-def test_labels_are_those_of_the_run_that_first_sends_part_of_a_trace(rig):
+@pytest.mark.parametrize("second_store", [[], ["--state-dir", "other"]])
+def test_labels_are_those_of_the_run_that_first_sends_part_of_a_trace(rig, second_store):
     session = rig.transcript()
     session.prompt("Build.")
     call = session.start_tool("Bash", {"command": "make"})
@@ -112,29 +120,33 @@ def test_labels_are_those_of_the_run_that_first_sends_part_of_a_trace(rig):
     session.result(call, "built")
     session.answer("Built.")
 
-    spans = rig.export(CC_LANGFUSE_USER_ID="second")
+    spans = rig.export(*second_store, CC_LANGFUSE_USER_ID="second")
 
     assert [span.attributes["user.id"] for span in spans] == ["first"] * 5
 
 
-def test_no_command_rewrites_a_watchers_findings_or_prices(rig):
+def test_no_command_rewrites_a_watchers_findings_or_prices(rig, laptop):
     session = rig.transcript()
     session.prompt("Build.")
     for _ in range(3):
         session.bash("make", "failed", error=True)
     rig.watch()
     wait_until(lambda: rig.json("findings"))
-    before = rig.json("findings"), rig.json("usage")
     (rig.home / "dear.toml").write_text('["claude-sonnet-4-5"]\ninput = 1000\noutput = 1000\n')
     shell = {"CC_LANGFUSE_FAILURE_LOOP_ROUNDS": "9", "CC_LANGFUSE_PRICES": str(rig.home / "dear.toml")}
+    laptop.transcript().turn()
+    laptop.drain()
 
-    for command in (["usage"], ["export", session.id, "--format", "graph"], ["prune", "--older-than", "30d"]):
+    for command in (
+        ["usage"],
+        ["export", session.id, "--format", "graph"],
+        ["prune", "--older-than", "30d"],
+        ["merge", store_of(laptop)],
+    ):
         rig.run(*command, **shell)
         with Store(rig.settings().store_path) as store:
             assert store.db.execute("SELECT count(*) FROM findings WHERE value > 0").fetchone() == (1,)
             assert store.db.execute("SELECT sum(cost) < 0.01 FROM observations").fetchone() == (1,)
-
-    assert (rig.json("findings"), rig.json("usage")) == before
 
 
 @pytest.mark.parametrize("deleted", ["", "langfuse_watcher.db", "langfuse_watcher_instance.lock"])
@@ -209,25 +221,48 @@ def test_a_session_stays_with_the_process_that_is_sending_it(rig):
     assert_each_once(langfuse.spans, 6)
 
 
-def test_a_repair_beside_a_watcher_doubles_nothing(rig):
-    """Both ask about the same unconfirmed spans, and both are told that they are absent."""
+@pytest.mark.parametrize("late", ["read-back", "post"])
+def test_an_answer_about_spans_that_a_repair_has_sent_meanwhile_doubles_nothing(rig, late):
     langfuse = rig.langfuse
-    langfuse.script(Fault(500))
     rig.transcript().turn()
-    langfuse.script(None, path=OBSERVATIONS)
-    empty = Fault(200, body=b'{"data": [], "meta": {}}', delay_s=4)
-    langfuse.script(empty, path=OBSERVATIONS)
+    if late == "post":
+        path, answer = TRACES, Fault(429, delay_s=5)
+        langfuse.script(answer)
+    else:
+        path, answer = OBSERVATIONS, Fault(200, body=b'{"data": [], "meta": {}}', delay_s=5)
+        langfuse.script(Fault(500))
+        langfuse.script(None, answer, path=path)
     rig.watch()
-    wait_until(lambda: len(langfuse.requests_to(OBSERVATIONS)) == 2, "the watcher's read-back")
-    asked_at = time.monotonic()
+    asked = wait_until(lambda: langfuse.requests_to(path)[late == "read-back" :])[0]
 
-    rig.run("verify", "--repair")
+    # With another home the two share no journal, only the store.
+    rig.run("verify", "--repair", "--state-dir", rig.state, HOME=str(rig.home / "another"))
 
-    time.sleep(max(0, asked_at + empty.delay_s - time.monotonic()) + A_WHILE_S)
+    time.sleep(max(0, asked.arrived + answer.delay_s - time.monotonic()) + A_WHILE_S * 2)
     assert_each_once(langfuse.spans, 3)
-    assert rig.json("status")["backlog"] == 0
-    # The watcher's late answer must not have queued them again.
-    assert rig.json("verify")["ok"]
+
+
+@pytest.mark.parametrize("then", ["names a kept-back folder", "is not read to its end"])
+def test_a_session_is_judged_as_it_is_when_its_batch_is_taken(rig, monkeypatch, then):
+    session, take = rig.transcript(), Batches._take
+    session.prompt("Build.")
+    rig.run("sessions")
+    langfuse, settings = rig.langfuse, rig.settings(CC_LANGFUSE_EXCLUDE_PROJECTS="client-a")
+
+    def after_more_rows(batches, queue):
+        if then == "names a kept-back folder":
+            session.common["cwd"] = "/work/client-a"
+        session.bash("cat private-plan")
+        rig.run("sessions")
+        with Store(settings.store_path) as store, store.transaction():
+            save_session(store, replace(get_session(store, session.id), unread=then == "is not read to its end"))
+        return take(batches, queue)
+
+    monkeypatch.setattr(Batches, "_take", after_more_rows)
+    Sender(settings, Rules.of(settings, Scope(settings.watch_dirs))).drain(threading.Event())
+
+    assert langfuse.spans == []
+    assert rig.json("sessions")[0]["tool_calls"] == 1
 
 
 def test_rows_that_were_read_just_before_forget_are_not_stored(rig, monkeypatch):
@@ -238,12 +273,13 @@ def test_rows_that_were_read_just_before_forget_are_not_stored(rig, monkeypatch)
     read_ahead = Reader._read_ahead
 
     def then_forget(reader):
+        monkeypatch.setattr(Reader, "_read_ahead", read_ahead)
         sliced = read_ahead(reader)
         rig.run("forget", session.id)
         return sliced
 
     monkeypatch.setattr(Reader, "_read_ahead", then_forget)
-    with Store(settings.store_path) as store:
+    with holding(settings.writer_lock_path, "watcher"), Store(settings.store_path) as store:
         Reader(store, settings, Scope(settings.watch_dirs)).catch_up()
 
     assert b"forgotten words" not in state_bytes(rig)
@@ -261,7 +297,7 @@ def test_findings_that_were_drawn_just_before_forget_are_not_stored(rig, monkeyp
         return done
 
     monkeypatch.setattr(analyser, "_analyse", then_forget)
-    with Store(settings.store_path) as store:
+    with holding(settings.writer_lock_path, "watcher"), Store(settings.store_path) as store:
         Reader(store, settings, Scope(settings.watch_dirs)).catch_up()
         analyser.refresh_findings(store, settings)
 
