@@ -42,10 +42,10 @@ CANCELLATIONS = ("Cancelled: parallel tool call", "Sibling tool call errored")
 
 T = TypeVar("T")
 
-_decode_started = msgspec.json.Decoder(StartedWork).decode
+_decode_started = msgspec.json.Decoder(StartedWork, strict=False).decode
 _decode_content = msgspec.json.Decoder(str | list[Block] | None).decode
 _decode_facts = msgspec.json.Decoder(ResultFacts).decode
-_decode_patch = msgspec.json.Decoder(list[Hunk]).decode
+_decode_patch = msgspec.json.Decoder(list[Hunk], strict=False).decode
 _decode_git = msgspec.json.Decoder(GitOperation).decode
 _NO_FACTS = ResultFacts()
 _is_sha = re.compile(r"[0-9a-f]{7,64}").fullmatch
