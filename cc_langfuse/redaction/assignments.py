@@ -8,13 +8,16 @@ from functools import partial
 
 from msgspec import Struct
 
-from cc_langfuse.redaction.literals import Syntax, secret_at
+from cc_langfuse.redaction.literals import Syntax, secret_at, secrets_at
 from cc_langfuse.redaction.names import EAST_ASIAN, ENDING, EUROPEAN, Secrecy, secrecy
-from cc_langfuse.redaction.rule import QUOTE, START, Match, Rule, Span, captured
-from cc_langfuse.redaction.values import has_generated_part, is_generated, is_secret
+from cc_langfuse.redaction.rule import NEXT_LINE, QUOTE, START, Match, Rule, Span, captured
+from cc_langfuse.redaction.values import has_generated_part, is_generated, is_secret, spells_out
 
 _SPACE = r"[ \t]*"
 _TYPE = r"(?::[ \t]*&?(?:'static )?(?i:str|string|bytes|secretstr|final|optional)[\w\[\]|? ]{0,16}| string )"
+# Any other type, where a quoted value follows.
+_TYPED = r": ?[A-Z][\w.<>\[\]]*\?? = "
+_VISIBILITY = r"""(?::protected|:[\w\\"]+:private)?"""
 _OPERATOR = "(?:=>|[:?]?=|:|：)"
 # Few words that follow "key" or "token" in prose have a digit or three capitals.
 _NO_WORD = rf"{QUOTE}?[\w+/=.!@#$%^&*~-]*(?:\d|[A-Z][a-z]*[A-Z][a-z]*[A-Z])"
@@ -52,6 +55,11 @@ _NOTHING = Secrecy.NONE, Syntax.CODE
 
 def _assigned(site: _Site) -> _Reading:
     in_code = _STATEMENT.search(site.before) or site.name.startswith((b"self.", b"this."))
+    if site.before.endswith(b"${") and site.link == b":":
+        # The shell's ${NAME:?message} and ${NAME:+word}. A default has a rule of its own.
+        return _NOTHING if site.after.startswith((b"-", b"?", b"+")) else (site.says, Syntax.SETTINGS)
+    if site.before.endswith(b"[") and site.link.startswith(b"] =>"):
+        return _printed(site)
     if site.link == b"=":
         if site.before.endswith((b"?", b"&", b"&amp;")):
             return max(site.says, Secrecy.LIKELY), Syntax.SHELL
@@ -62,7 +70,11 @@ def _assigned(site: _Site) -> _Reading:
     elif site.name == b"secret" and site.link == b":" and re.search(rb":\d{12}:\Z", site.before):
         # The name of a secret, in an ARN.
         return _NOTHING
-    elif site.name == b"PASS" or site.after.startswith((b":", b"=")) or (b" :" in site.link and b"? " in site.before):
+    elif (
+        site.name == b"PASS"
+        or site.after.startswith((b":", b"="))
+        or (b" :" in site.link and b"? " in site.before[-16:])
+    ):
         # A test's result, a path in Rust or C++, a comparison, or the middle of a ternary.
         return _NOTHING
     indented_statement = b" =" in site.link and site.before.endswith(b" ")
@@ -70,7 +82,7 @@ def _assigned(site: _Site) -> _Reading:
 
 
 def _on_next_line(site: _Site) -> _Reading:
-    if b"|" in site.link or b">" in site.link:
+    if re.match(rb"""[\\"']*: *[|>]""", site.link):
         return site.says, Syntax.SETTINGS
     return _if_quoted(site)
 
@@ -79,12 +91,26 @@ def _named_beside(site: _Site) -> _Reading:
     return site.says, Syntax.SETTINGS
 
 
+def _printed(site: _Site) -> _Reading:
+    """PHP's print_r puts no quotes around text."""
+    return _NOTHING if re.match(rb"Array\b|\w+ Obj", site.after) else (site.says, Syntax.SHELL)
+
+
+def _as_shell_default(site: _Site) -> _Reading:
+    return (site.says, Syntax.SHELL) if site.before.endswith(b"${") else _NOTHING
+
+
+def _changed_from(site: _Site) -> _Reading:
+    return _if_quoted(site) if site.after.startswith((b'"', b"'")) else _in_prose(site)
+
+
 def _next_argument(site: _Site) -> _Reading:
     if site.name.startswith(b"--"):
-        return _NOTHING if site.after[1:2] == b"-" else (site.says, Syntax.CODE)
-    if not site.before.endswith((b'("', b"('")):
+        return _NOTHING if site.after.lstrip(b"\\")[1:2] == b"-" else (site.says, Syntax.CODE)
+    call = re.search(rb"""([\w.]*) ?\(\s*\\*["']\Z""", site.before)
+    if not call:
         return _NOTHING
-    sets_it = re.search(rb"(?i)(?:env|environ\.get|set\w*|put|define|add\w*|header)\(.\Z", site.before)
+    sets_it = re.search(rb"(?i)(?:env|environ\.get|set\w*|put|define|add\w*|header)\Z", call[1])
     return site.says if sets_it else min(site.says, Secrecy.POSSIBLE), Syntax.CODE
 
 
@@ -95,7 +121,7 @@ def _only_argument(site: _Site) -> _Reading:
 
 def _if_quoted(site: _Site) -> _Reading:
     # Three quotes open a docstring.
-    quoted = site.after.startswith((b'"', b"'")) and site.after[:1] * 3 != site.after[:3]
+    quoted = site.after.lstrip(b"\\").startswith((b'"', b"'")) and not site.after.startswith((b'"""', b"'''"))
     return (site.says, Syntax.CODE) if quoted else _NOTHING
 
 
@@ -109,7 +135,7 @@ def _in_prose(site: _Site) -> _Reading:
     return min(site.says, Secrecy.POSSIBLE), Syntax.CODE
 
 
-def _rule(link: str, read: Callable[[_Site], _Reading], *, lead: str = "", value: str = "") -> Rule:
+def _rule(link: str, read: Callable[[_Site], _Reading], *, lead: str = "", value: str = "", hint: str = "") -> Rule:
     """`link` leads from a name to its value. `lead` must stand before the name's ending, and `value` after the link."""
 
     def secrets(text: bytes, heads: Iterable[Match]) -> Iterator[Span]:
@@ -118,13 +144,13 @@ def _rule(link: str, read: Callable[[_Site], _Reading], *, lead: str = "", value
             ending, start = head.span(1) if lead else head.span()
             if ending >= done and (site := _site(text, ending, start)):
                 says, syntax = read(site)
-                span = secret_at(text, start, says, syntax) if says else None
-                if span and not _spells_out(site.name, text[span[0] : span[1]]):
-                    done = span[1]
-                    yield span
+                for span in secrets_at(text, start, says, syntax) if says else ():
+                    if not spells_out(site.name, text[span[0] : span[1]]):
+                        done = span[1]
+                        yield span
 
     pattern = f"{lead}({ENDING}{link})" if lead else ENDING + link
-    return Rule(pattern, secrets, pattern + value)
+    return Rule(pattern, secrets, hint or pattern + value)
 
 
 def _site(text: bytes, ending: int, value_start: int) -> _Site | None:
@@ -138,14 +164,8 @@ def _site(text: bytes, ending: int, value_start: int) -> _Site | None:
     says = secrecy(text[start:end].decode())
     if not says:
         return None
-    before, after = text[max(0, start - 16) : start], text[value_start : value_start + 16]
+    before, after = text[max(0, start - 32) : start], text[value_start : value_start + 16]
     return _Site(before, text[start:end], text[end:value_start], after, says)
-
-
-def _spells_out(name: bytes, value: bytes) -> bool:
-    """As in RESET_PASSWORD = "auth/reset-password"."""
-    name, value = (text.lower().translate(None, b"_-/") for text in (name, value))
-    return len(name) > 8 and value.isalpha() and value.endswith(name)
 
 
 def _in_element(_: bytes, elements: Iterable[Match]) -> Iterator[Span]:
@@ -183,12 +203,22 @@ RULES = (
         _assigned,
         value=r"\S",
     ),
-    _rule(rf"{QUOTE}?(?:: *[|>]-?|{_SPACE}= *\(|{_SPACE}[:=])\r?\n[ \t]+", _on_next_line),
+    _rule(rf"{QUOTE}?(?:: *[|>]-?|{_SPACE}= *\(|{_SPACE}(?:[:=]|=> ?)){NEXT_LINE}", _on_next_line),
+    _rule(_TYPED, _if_quoted, hint=rf": ?[A-Z][\w.<>\[\]]*\?? = {QUOTE}"),
+    _rule(":-", _as_shell_default),
+    _rule(rf"{QUOTE}?:? (?:was )?(?:(?:changed|updated|rotated) )?from ", _changed_from),
+    # PHP's var_dump, with and without Xdebug, and serialize; then print_r of a property that is not public.
+    _rule(
+        rf"{QUOTE}(?:{_VISIBILITY}\]? ?=> ?(?:{NEXT_LINE}| )string\(\d+\) | => string |;s:\d+:)",
+        _if_quoted,
+        hint=r"string\(\d+\) | => string |;s:\d",
+    ),
+    _rule(r":(?:protected|[\w\\]+:private)\] => ", _printed, hint=r":(?:protected|private)\]"),
     # name: X above value: Y, as in Kubernetes; key="X" value="Y", as in XML.
     _rule(rf"{QUOTE}?,?(?:\s|\\+[nr]|\d+(?:\t|→))+{QUOTE}?(?i:value){QUOTE}?{_SPACE}[:=]{_SPACE}", _named_beside),
     # A variable's default in Terraform, and the value in a property list.
     _rule(r'(?:" \{\s+(?:(?:type|description|sensitive) [^\n]*\s+)*default *= *|</key>\s*<string>)', _named_beside),
-    _rule(rf"{QUOTE}, *", _next_argument, value=QUOTE),
+    _rule(rf"{QUOTE} ?,(?:{NEXT_LINE}| *)", _next_argument, value=QUOTE),
     _rule(r"\(", _only_argument, value=QUOTE),
     # A fallback for a variable, and "Bearer " + "...".
     _rule(rf"(?:(?:{QUOTE}[\])])? (?:\|\||\?\?|\?:|or) | {QUOTE} ?\+ ?)", _if_quoted, value=QUOTE),

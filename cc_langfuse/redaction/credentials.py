@@ -5,8 +5,11 @@ from __future__ import annotations
 import binascii
 import re
 from base64 import b64decode
+from collections.abc import Iterable, Iterator
 
-from cc_langfuse.redaction.rule import QUOTE, START, Rule, captured
+from cc_langfuse.redaction.literals import Syntax, secret_at
+from cc_langfuse.redaction.names import Secrecy
+from cc_langfuse.redaction.rule import QUOTE, START, Match, Rule, Span, captured
 from cc_langfuse.redaction.values import JUDGED, is_generated, is_literal, looks_random
 
 _SLASHES = r":\\?/\\?/"
@@ -20,6 +23,12 @@ _CONNECT = r"(?:getConnection|mysqli?_connect|new (?:mysqli|PDO))\("
 _NUMBERED_LINE = r"\s+(?:\d+(?:\t|→)\s*)?"
 # After -p: a port mapping, or the rest of one of find's options.
 _OTHER_USE = re.compile(rb"[\d.]+:[\d:]+|rint0?|ath|rune|erm")
+
+# Those with a rule below that are also run from a list of arguments.
+PROGRAMS = (
+    "curl|mysql(?:dump|admin)?|mariadb|sshpass|docker|podman|mongo(?:sh|dump|restore)?|redis-cli|valkey-cli|sqlcmd"
+    "|mosquitto_[ps]ub|ldapsearch|rabbitmqctl|htpasswd|openssl"
+)
 
 
 def _is_argument(value: bytes) -> bool:
@@ -46,6 +55,19 @@ def _is_basic_login(value: bytes) -> bool:
 def _has_session_cookie(cookies: bytes) -> bool:
     values = (cookie.partition(b"=")[2] for cookie in cookies.split(b";"))
     return any(len(value) >= 6 and _is_credential(value) for value in values)
+
+
+def _in_new_secret(text: bytes, entries: Iterable[Match]) -> Iterator[Span]:
+    """The entries of kubectl create secret, but not of a ConfigMap that the same script creates."""
+    done, in_secret = 0, False
+    for entry in entries:
+        start = entry.span()[1]
+        if (command := text.rfind(b"create ", done, start)) >= 0:
+            in_secret = text.startswith(b"create secret ", command)
+        if start >= done:
+            span = secret_at(text, start, Secrecy.CERTAIN, Syntax.SHELL) if in_secret else None
+            done = span[1] if span else start
+            yield from [span] if span else []
 
 
 def _option(program: str, option: str, argument: str = _ARGUMENT) -> Rule:
@@ -98,6 +120,8 @@ _IN_COMMANDS = (
     _option(r"(?:gh|fly|flyctl|wrangler) secrets? (?:set|put)", "(?:-b|--body) "),
     _option("smbclient|rpcclient|smbget", "-U ?", rf"""{QUOTE}?[^\s%]+%([^\s"'`]+)"""),
     Rule(r"(?:(?:vault|cargo|wandb) login |sonar\.login ?= ?|github\.token )([\w.-]{16,})", captured(is_generated)),
+    Rule(rf"""--from-literal[= ]{QUOTE}?[\w.-]+=""", _in_new_secret, "create secret "),
+    _option("keyvault secret set", "--value[ =]"),
     _option("lftp", "-u ", r"""[^\s,]+,([^\s"'`]+)"""),
     Rule(rf"{START}(?:https?|xh) (?:-a|--auth) [^\s:]+:{_ARGUMENT}", captured(_is_argument)),
     Rule(
@@ -125,6 +149,8 @@ _IN_FILES = (
     Rule(r"""[\w*]:(?:5432|6432):[\w*-]+:[\w.*-]+:([^\s"'`\\]+)""", captured(is_literal), ":[56]432:"),
     # A password's hash, as in /etc/shadow and .htpasswd. It can be cracked offline.
     Rule(r"\w:\$(?:[156y]|2[aby]|apr1)\$([\w./$=]{20,})", captured(is_generated), r":\$(?:[156y]|2[aby]|apr1)\$"),
+    # A parameter in the AWS command's text output.
+    Rule(r"\tSecureString\t([^\t\r\n]+)", captured(is_literal), r"\tSecureString\t"),
     # SQL
     Rule(
         r"(?:(?i:identified (?:with \w+ )?by|(?:with|login|encrypted) password)|PASSWORD) '([^'\n]+)'",

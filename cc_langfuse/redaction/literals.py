@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from enum import Enum, auto
 
 from cc_langfuse.redaction.names import Secrecy
 from cc_langfuse.redaction.rule import Span
-from cc_langfuse.redaction.values import JUDGED, is_secret, looks_random
+from cc_langfuse.redaction.type_names import is_type
+from cc_langfuse.redaction.values import JUDGED, has_generated_part, is_secret, looks_random
 
 
 class Syntax(Enum):
@@ -44,6 +46,31 @@ _NUMBERED_NAME = re.compile(
     rb"\w*(?:Key|Token|Secret|Password)(?:[A-Z][a-z]+)*|[a-z_]*(?:key|token|secret|password)_v?\d"
 )
 
+_KIND_OF_KEY = re.compile(rb"(?:Private|Secret|Api|Access|Signing)Key|(?:Access|Refresh|Auth)Token")
+# What can follow a type: more of it, or the end of a parameter or a field.
+_AFTER_TYPE = re.compile(rb"[?!]?(?:[<\[(|,;)=>\]}].*)?")
+_END_OF_SIGNATURE = re.compile(rb"[A-Z][A-Za-z]+\d{0,3}[A-Za-z]{0,20}\)(?:: [\w<]+ ?[{;=]| \{| [-=]>)")
+# The old value and the arrow of a change.
+_CHANGE = re.compile(
+    rb"""(?:(?:(\\{0,7}+["'])(?>[^\n]{0,4096}?(?<!\\)\1)|[(<][a-z ]{1,30}[)>]|null)"""
+    rb""" ?(?:[-=](?:>|\\+u003e)|\xe2\x86\x92|\\+u2192| to )"""
+    rb"""|[^\s(`]{1,200}+ (?:-{1,2}>|=>(?= \w)|to (?=\S{0,200}\d)|\xe2\x86\x92|\\+u2192)) ?"""
+)
+
+
+def secrets_at(text: bytes, start: int, name_says: Secrecy, syntax: Syntax) -> Iterator[Span]:
+    """The value, and the one that replaces it in "old" -> "new"."""
+    for place in (start, new_value_start(text, start)):
+        if place is not None and (span := secret_at(text, place, name_says, syntax)):
+            yield span
+        # Words follow an arrow in prose too.
+        syntax = Syntax.SETTINGS if syntax is Syntax.SHELL else syntax
+
+
+def new_value_start(text: bytes, start: int) -> int | None:
+    change = _CHANGE.match(text, start)
+    return change.end() if change else None
+
 
 def secret_at(text: bytes, start: int, name_says: Secrecy, syntax: Syntax) -> Span | None:
     if opening := _OPENING.match(text, start):
@@ -62,6 +89,8 @@ def secret_at(text: bytes, start: int, name_says: Secrecy, syntax: Syntax) -> Sp
         return None
     if syntax is Syntax.SETTINGS and not _LINE_END.match(text, end):
         syntax = Syntax.CODE
+    if syntax is Syntax.CODE and _END_OF_SIGNATURE.match(text, start, start + JUDGED):
+        return None
     if _is_code(value, syntax, text[end : end + 1]) or not is_secret(name_says, value):
         return None
     rest = None if whole else _BARE_WHOLE.match(text, end)
@@ -71,9 +100,15 @@ def secret_at(text: bytes, start: int, name_says: Secrecy, syntax: Syntax) -> Sp
 def _closing_quote(text: bytes, opening: re.Match[bytes]) -> int | None:
     quote, start = _CLOSING.get(opening[1], opening[1]), opening.end()
     end = text.find(quote, start, start + _LONGEST_QUOTED)
-    while end > start and text.endswith(b"\\", start, end) and not text.endswith(b"\\\\", start, end):
+    while end > start and _is_escaped(text[max(start, end - 64) : end], quote):
         end = text.find(quote, end + 1, start + _LONGEST_QUOTED)
     return None if end < 0 or text.find(b"\n", start, end) >= 0 else end
+
+
+def _is_escaped(before: bytes, quote: bytes) -> bool:
+    """Each level of escaping doubles the backslashes that stand for one."""
+    backslashes = len(before) - len(before.rstrip(b"\\"))
+    return backslashes % (2 * (quote.count(b"\\") + 1)) != 0
 
 
 def _without_punctuation(value: bytes) -> bytes:
@@ -83,11 +118,17 @@ def _without_punctuation(value: bytes) -> bytes:
     return (value if value.endswith(b"...") else value.removesuffix(b".")).rstrip(b")]}>")
 
 
+def _is_type(name: bytes, rest: bytes) -> bool:
+    return is_type(name.rpartition(b".")[2]) and not has_generated_part(name.rpartition(b".")[0] + b" " + rest)
+
+
 def _is_code(value: bytes, syntax: Syntax, next_byte: bytes) -> bool:
     reference = _REFERENCE.match(value)
     if not reference:
         return value.startswith((b"(", b"[", b"{", b"=", b">", b"|", b"/^")) and not looks_random(value)
     name, rest = reference[1], value[reference.end() :]
+    if syntax is not Syntax.SHELL and _AFTER_TYPE.fullmatch(rest) and _is_type(name, rest):
+        return True
     if _CALL.fullmatch(rest):
         return len(name) > 1 and not (looks_random(value) and value[-1] not in b"()[]>{")
     parts = re.split(rb"\.|::|->", name)
@@ -102,7 +143,8 @@ def _is_code(value: bytes, syntax: Syntax, next_byte: bytes) -> bool:
     if len(parts) > 1:
         return True
     if any(byte in b"0123456789" for byte in name):
-        # hunter2 is a password; key_v2 and Ed25519PrivateKey are names.
-        return bool(_NUMBERED_NAME.fullmatch(name))
+        # hunter2 and Sup3rSecret are passwords; key_v2 and Ed25519PrivateKey are names.
+        is_password = syntax is Syntax.SETTINGS and name[:1].isupper() and not _KIND_OF_KEY.search(name)
+        return not is_password and bool(_NUMBERED_NAME.fullmatch(name))
     is_word = syntax is Syntax.SETTINGS and value.isalpha() and (len(value) >= 6 or value in _STOCK_PASSWORDS)
     return not (is_word and (value.islower() or not _VARIABLE_WORD.search(value)))

@@ -17,6 +17,7 @@ class Secrecy(IntEnum):
     CERTAIN = 3
 
 
+LONGEST_NAME = 80
 EAST_ASIAN = "密码|密碼|口令|密钥|密鑰|秘钥|令牌|パスワード|비밀번호"
 EUROPEAN = "(?i:passwort|kennwort|wachtwoord|senha|mot de passe)|[Cc]ontraseña|(?:П|п)ароль"
 # How every name that `secrecy` accepts ends. Rules look for this, and read the rest of the name from the text.
@@ -25,13 +26,16 @@ ENDING = (
     r"|(?:pass(?:phrase|code)?|pwd|[_-]pw|key|auth|creds?|credentials?|psk|salt|pepper|session|sess(?:ion)?id|cookie"
     r"|[_-]pat|[_-]pin|_sk|jwt|bearer)[\d_]*)"
 )
+# Something that each of those endings holds. It takes fewer automaton states.
+NAME_PART = "(?i:pass|secret|token|key|pw|auth|cred|psk|salt|pepper|sess|cookie|[_-]p(?:at|in)|_sk|jwt|bearer)"
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _CERTAIN = re.compile(
     r"(?:pass(?:word|wd|phrase|code)|secret|requirepass|masterauth|(?:store|key|ssh|db)pass|_(?:pass|pwd|pw|psk)"
+    r"|(?:auth|nonce|logged_in)_salt|(?:nonce|logged_in)_key"
     r"|(?:api|app|access|secret|private|account|master|encryption|signing|license|subscription|shared|auth)_?key"
     r"|(?:api|access|auth|refresh|bearer|bot|session|security|private|oauth|personal)_?token"
-    r"|secret_key_base|client_key_data|secret_string)"
+    r"|secret_key_base|client_key_data|secret_string|secret_binary)"
     r"(?:_(?:prod|production|staging|dev|test|live|local|old|new|value|plain|raw|hex|b|base|confirm|confirmation))?$"
 )
 _LIKELY = re.compile(

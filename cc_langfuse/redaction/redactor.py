@@ -11,17 +11,16 @@ import re2
 
 from cc_langfuse.errors import UserError
 from cc_langfuse.redaction.cutting import Json, rewrite
-from cc_langfuse.redaction.names import secrecy
+from cc_langfuse.redaction.names import LONGEST_NAME, secrecy
+from cc_langfuse.redaction.roles import Role, declares_secret_data, declares_secret_value, holds_value, role, value_name
 from cc_langfuse.redaction.rule import MASK, Span, options, pattern_set
-from cc_langfuse.redaction.values import is_secret
+from cc_langfuse.redaction.values import is_placeholder, is_secret, spells_out
 
 # Raise it when the built-in rules find more, so that stored text is masked again before it leaves.
-RULES_VERSION = 1
+RULES_VERSION = 2
 # Masking one secret can uncover the edge of another; in practice the second round finds nothing.
 _MOST_ROUNDS = 8
-_LONGEST_NAME = 80
-# In {"name": "DB_PASSWORD", "value": ...} the name is a value itself.
-_LABELS = ("name", "Name", "key", "Key")
+_LIST_ITEM = "\n- "
 _SHORT = 200
 _SETTING = "CC_LANGFUSE_REDACT_PATTERNS"
 
@@ -34,7 +33,7 @@ class Redactor:
         self._patterns = tuple(patterns)
         self._own = OwnPatterns(patterns) if patterns else None
         # The same few keys come with every tool call.
-        self._read_key = lru_cache(maxsize=512)(lambda key: (self.mask(key), self._name_in(key)))
+        self._read_key = lru_cache(maxsize=512)(lambda key: (self.mask(key), self._name_in(key), self._role_of(key)))
         # So do a session's paths and commands.
         self._mask_short = lru_cache(maxsize=1024)(self.mask)
 
@@ -77,14 +76,9 @@ class Redactor:
                 return self._mask_named(value, name)
             return self._mask_short(value) if len(value) < _SHORT else self.mask(value)
         if isinstance(value, dict):
-            members = {}
-            for key, item in value.items():
-                masked_key, name = self._read_key(key) if len(key) < _LONGEST_NAME else (self.mask(key), "")
-                if key in ("value", "Value"):
-                    name = self._name_in(next((value[label] for label in _LABELS if label in value), None))
-                members[masked_key] = self._mask_value(item, name)
-            return members
+            return self._mask_record(value, name)
         if isinstance(value, list):
+            value = self._mask_command(value)
             # In a command's arguments, a flag names what follows it.
             flags = [self._name_in(item) if isinstance(item, str) and item[:2] == "--" else "" for item in value]
             return [self._mask_value(item, flag or name) for item, flag in zip(value, ["", *flags], strict=False)]
@@ -93,8 +87,43 @@ class Redactor:
             return value if masked == str(value) else masked
         return value
 
+    def _mask_record(self, record: dict[str, Json], owner: str) -> Json:
+        members = {}
+        fields: list[tuple[str, str]] = []
+        for key, item in record.items():
+            masked_key, name, its_role = self._read_key(key) if len(key) < LONGEST_NAME else (self.mask(key), "", None)
+            if its_role:
+                if not fields:
+                    fields = [(label, _scalar(value)) for label, value in record.items()]
+                    value_is_secret, data_is_secret = declares_secret_value(fields), declares_secret_data(fields)
+                    label = value_name(owner, fields)
+                if holds_value(key, fields):
+                    item, name = self._mask_all(item) if value_is_secret else item, label or name
+                elif isinstance(item, dict) and (data_is_secret or its_role is Role.SECRET_DATA):
+                    item = self._mask_all(item)
+            members[masked_key] = self._mask_value(item, name)
+        return members
+
+    def _mask_all(self, value: Json) -> Json:
+        if isinstance(value, dict):
+            return {key: self._mask_all(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._mask_all(item) for item in value]
+        return value if is_placeholder(str(value).encode()) else MASK
+
+    def _mask_command(self, items: list[Json]) -> list[Json]:
+        """A program's short options are known only to the rules for text, which read the list as YAML."""
+        words = [item for item in items if isinstance(item, str) and "\n" not in item]
+        if len(words) < len(items) or not self._enabled or not any(word.startswith("-") for word in words):
+            return items
+        quoted = [f'"{word}"' for word in words]
+        masked = self.mask(_LIST_ITEM.join(["", *quoted])).split(_LIST_ITEM)[1:]
+        intact = len(masked) == len(words) and all(word[:1] == word[-1:] == '"' for word in masked)
+        return [word[1:-1] for word in masked] if intact else items
+
     def _mask_named(self, text: str, name: str) -> str:
-        if not text.startswith("--") and is_secret(secrecy(name), text.encode()):
+        data = text.encode()
+        if not text.startswith("--") and is_secret(secrecy(name), data) and not spells_out(name.encode(), data):
             return MASK
         if name.lower().endswith(("authorization", "cookie")):
             # The rules for these headers need to see the header's name.
@@ -102,11 +131,17 @@ class Redactor:
             return self.mask(label + text).removeprefix(label)
         return self.mask(text)
 
-    def _name_in(self, label: Json) -> str:
+    def _name_in(self, label: str) -> str:
         """The label if it names a secret, else the empty string."""
-        return (
-            label if self._enabled and isinstance(label, str) and len(label) < _LONGEST_NAME and secrecy(label) else ""
-        )
+        return label if self._enabled and len(label) < LONGEST_NAME and secrecy(label) else ""
+
+    def _role_of(self, key: str) -> Role | None:
+        """The key's role, if other fields can make its value a secret."""
+        return role(key) if self._enabled and role(key) not in (Role.NONE, Role.LABEL) else None
+
+
+def _scalar(value: Json) -> str:
+    return str(value)[:_SHORT] if isinstance(value, str | bool) else ""
 
 
 def _replace(data: bytes, spans: list[Span]) -> bytes:

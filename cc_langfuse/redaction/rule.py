@@ -17,6 +17,11 @@ Span = tuple[int, int]
 # Text is often quoted inside other text, so a word can also start after an escape: \n, \u003d, %20.
 START = r"(?:^|[^A-Za-z0-9]|\\[nrt]|\\u00[0-9a-f]{2}|%[0-9A-F]{2})"
 QUOTE = r"""(?:\\*["'`])"""
+_LINE_NUMBER = r"\d+(?:\t|→|\\+t|\\+u2192|[:-])"
+# A line end, raw or escaped, and then a line number, a diff's sign and indentation.
+NEXT_LINE = rf"(?:\r?\n|(?:\\+r)?\\+n)(?: *{_LINE_NUMBER})?[+-]?(?:[ \t]|\\+t)*"
+# Any number of those, more loosely and with fewer automaton states.
+MARGINS = r"(?:[\s\d+~-]|→|\\+(?:[nrt]|u2192))*"
 
 
 class Match(Protocol):
@@ -47,9 +52,12 @@ def compiled(pattern: str) -> Any:
     return re2.compile(pattern.encode(), options())
 
 
-def pattern_set(patterns: Iterable[str], *, utf8: bool = False) -> Any:
+def pattern_set(patterns: Iterable[str], *, utf8: bool = False, memory: int = 0) -> Any:
     """Its `Match` gives the indexes of the patterns that occur in a text, in one pass."""
-    together = re2.Set.SearchSet(options(utf8=utf8))
+    chosen = options(utf8=utf8)
+    if memory:
+        chosen.max_mem = memory
+    together = re2.Set.SearchSet(chosen)
     for pattern in patterns:
         together.Add(pattern.encode())
     together.Compile()

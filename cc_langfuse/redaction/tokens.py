@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from cc_langfuse.redaction.rule import START, Rule, captured
 from cc_langfuse.redaction.values import is_filled_in, looks_random
 
@@ -80,7 +82,6 @@ _AMBIGUOUS = (
     rf"(?:nvapi|pa|fc)-{_URL64}{{32,}}",  # NVIDIA, Voyage, Firecrawl
     rf"re_{_ALNUM}{{8}}_{_ALNUM}{{20,}}|re_{_ALNUM}{{30,}}",  # Resend
     rf"fw_{_ALNUM}{{22,}}",  # Fireworks
-    rf"s\.{_ALNUM}{{24}}\b",  # Vault, before 1.10
     rf"EAA[A-Z]{_URL64}{{56,}}",  # Meta, Square
     rf"ZXlK(?:aGJHY2lP|MGVYQWlP|cmFXUWlP){_BASE64}{{40,}}",  # A JWT, encoded once more
 )
@@ -106,6 +107,9 @@ _WEBHOOKS = (
     r"(?:hc-ping\.com|sctapi\.ftqq\.com|api\.day\.app)/",
 )
 
+# OpenSSL has thousands of functions with such names.
+_C_NAME = re.compile(rb"sk(?:_(?:[A-Z]{1,15}(?:\d{1,3}[A-Z]{0,8})?|[a-z]{1,12}|(?:[A-Z][a-z]{2,}){1,4})){2,}")
+
 
 def _any(patterns: tuple[str, ...]) -> str:
     return "|".join(patterns)
@@ -114,13 +118,15 @@ def _any(patterns: tuple[str, ...]) -> str:
 def _is_generated_token(token: bytes) -> bool:
     # Names in kebab or snake case keep to one case, so between mixed cases a dash is just another character.
     unbroken = token if token.islower() else token.translate(None, b"-_")
-    return is_filled_in(token) and looks_random(unbroken)
+    return is_filled_in(token) and looks_random(unbroken) and not _C_NAME.fullmatch(token)
 
 
 RULES = (
     Rule(f"({_any(_UNMISTAKABLE)})", captured(is_filled_in)),
     Rule(f"{START}({_any(_PREFIXED)})", captured(is_filled_in)),
     Rule(f"{START}({_any(_AMBIGUOUS)})", captured(_is_generated_token)),
+    # Vault, before 1.10. With a bracket after it, it is a method of something called s.
+    Rule(rf"{START}(s\.{_ALNUM}{{24}})(?:[^\w(]|$)", captured(_is_generated_token)),
     *(Rule(f"{START}({token})", captured(_is_generated_token), mark) for token, mark in _MARKED_INSIDE),
     Rule(rf"(?:{_any(_WEBHOOKS)})([\w/@+-]{{12,}})", captured(is_filled_in)),
 )

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 
 from cc_langfuse.redaction.names import Secrecy
+from cc_langfuse.redaction.type_names import is_numbered_type
 
 # Only so much of a value is judged, which keeps the work on a text linear.
 JUDGED = 200
@@ -21,15 +22,18 @@ _IDENTIFIER = re.compile(rb"[A-Z]+(?:_[A-Z0-9]+)+|_?[A-Z]\w*(?:Private|Secret|Ap
 _FILLER = re.compile(rb"(?i)x{6,}|\*{3}|\.{3}|\xe2\x80[\xa6\xa2]|redacted|placeholder|your[-_ ]|[-_]here$")
 _PLACEHOLDER = re.compile(
     rb"""(?ix)
-    \$[{(].* | \$(?-i:[A-Z_][A-Z0-9_]*|[a-z_]+|[a-z]+(?:[A-Z][a-z]+)+|\d) | \$env:\w+ | %\w+%
+    (?:0x|\\+)?\$[{(].* | \\*\$(?-i:[A-Z_][A-Z0-9_]*|[a-z_]+|[a-z]+(?:[A-Z][a-z]+)+|\d) | \$env:\w+ | %\w+%
     | (?:%(?:\(\w+\))?[sdvq]:?)+
-    | \{[{%].* | [#]?\{[\w.\[\]'"()!: ]*\}? | <[\w .:/|-]*>? | <%.* | \[[a-z _-]*\]? | @\w+@ | __\w+__ | \\\(.*
+    | \{[{%].* | [#]?\{(?!["'])[\w.\[\]'"()!: ]*\}? | <[\w .:/|-]*(?:>[).]*)?
+    | <%.* | \[[a-z _-]*\]? | @\w+@ | __\w+__ | \\\(.*
     | (?:op|vault|env|file|arn|secretref|ref\+\w+):.* | env\(.* | os\.environ/\w+ | ENC\[.* | \.[*+].* | ![a-z]+
     | (?:my|the|some|an?|new|old)?[-_ ]?(?:api|access|auth|bearer|client|secret)?[-_ ]?
       (?:key|token|secret|password|passwd|pass|pwd|value|credentials?):?[ ]?
-    | your[a-z]* | x+ | \W* | true | false | null | none | nil | undefined | yes | no | on | off | todo | tbd | n/a
+    | your[a-z]* | (?:[a-z]{2,6}[-_]){0,2}x+ | \W* | true | false
+    | null | none | nil | undefined | yes | no | on | off | todo | tbd | n/a
     | (?:string|str|bytes|text|number|boolean|bool|object|unknown|any|varchar)\?? | required | optional | unset | empty
     | hidden | masked | missing | invalid | enabled | disabled | default | include | omit | same-origin | inherit
+    | \d{1,3}(?:ms|min|hrs?|hours?|days?)
     """
 )
 _PATH = re.compile(
@@ -38,6 +42,9 @@ _PATH = re.compile(
 _URL = re.compile(rb"[a-z][a-z0-9+]*://")
 _HASH_OR_ID = re.compile(rb"[0-9a-fA-F-]+|[a-z]+_01[A-Za-z0-9]{22}|sha\d+[:-].*")
 _NUMBER = re.compile(rb"[\d.,_-]+[a-zA-Z%]{0,2}")
+_NAMESPACED = re.compile(
+    rb"(?i)@{0,2}(?:[a-z_-]{1,24}[/.:]{1,2}|\[[a-z /]{1,30}\] ?){0,4}(?:(?:x|test|mock|fake|dummy)[-_])?([a-z_ -]+)"
+)
 # What labels and messages are made of, unlike passphrases.
 _MESSAGE_WORD = re.compile(
     rb"(?i)(?:^| )(?:passwor[dt]s?|passe|secrets?|tokens?|keys?|the|an?|is|must|your|enter|not|to|of|or|for|required)"
@@ -68,10 +75,22 @@ def is_filled_in(value: bytes) -> bool:
     return not fillers or any(len(run) >= 16 and looks_random(run) for run in _RUN.findall(rest))
 
 
+def is_placeholder(value: bytes) -> bool:
+    """The only kind of value that stays where a record says outright that it holds a secret."""
+    return bool(_PLACEHOLDER.fullmatch(value[:JUDGED])) or not is_filled_in(value)
+
+
+def spells_out(name: bytes, value: bytes) -> bool:
+    """As in SET_TOKEN = "auth/SET_TOKEN". A name of one word is too easily a weak password."""
+    words = _PIECE.findall(name.rpartition(b".")[2])
+    spelt = _NAMESPACED.fullmatch(value[:JUDGED])
+    return bool(spelt and len(words) > 1 and b"".join(_PIECE.findall(spelt[1])).lower() == b"".join(words).lower())
+
+
 def is_literal(value: bytes) -> bool:
     """False for what stands in for a secret: a variable, a template, a sample, or where to find it."""
     value = value[:JUDGED]
-    if _PLACEHOLDER.fullmatch(value) or _URL.match(value) or not is_filled_in(value):
+    if is_placeholder(value) or _URL.match(value) or is_numbered_type(value):
         return False
     # Base64 can begin with a slash.
     return not _PATH.fullmatch(value) or (b"." not in value and has_generated_part(value))
