@@ -204,7 +204,7 @@ RULES = (
         value=r"\S",
     ),
     _rule(rf"{QUOTE}?(?:: *[|>]-?|{_SPACE}= *\(|{_SPACE}(?:[:=]|=> ?)){NEXT_LINE}", _on_next_line),
-    _rule(_TYPED, _if_quoted, hint=rf": ?[A-Z][\w.<>\[\]]*\?? = {QUOTE}"),
+    _rule(_TYPED, _if_quoted, value=QUOTE),
     _rule(":-", _as_shell_default),
     _rule(rf"{QUOTE}?:? (?:was )?(?:(?:changed|updated|rotated) )?from ", _changed_from),
     # PHP's var_dump, with and without Xdebug, and serialize; then print_r of a property that is not public.

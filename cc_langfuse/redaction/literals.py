@@ -60,11 +60,11 @@ _CHANGE = re.compile(
 
 def secrets_at(text: bytes, start: int, name_says: Secrecy, syntax: Syntax) -> Iterator[Span]:
     """The value, and the one that replaces it in "old" -> "new"."""
-    for place in (start, new_value_start(text, start)):
-        if place is not None and (span := secret_at(text, place, name_says, syntax)):
-            yield span
+    spans = [secret_at(text, start, name_says, syntax)]
+    if new := new_value_start(text, start):
         # Words follow an arrow in prose too.
-        syntax = Syntax.SETTINGS if syntax is Syntax.SHELL else syntax
+        spans.append(secret_at(text, new, name_says, Syntax.SETTINGS if syntax is Syntax.SHELL else syntax))
+    return filter(None, spans)
 
 
 def new_value_start(text: bytes, start: int) -> int | None:

@@ -25,12 +25,14 @@ _MOST_ESCAPED = 3
 # How far before its name a value can begin, and how far after it.
 _LONGEST_VALUE = 8192
 _NEAR = 1024
-_IS = rf"{QUOTE}?\]? *(?:=>|[:=]) *{QUOTE}?"
+_IS = rf"{QUOTE}?(?:\]? *=>| *[:=]) *{QUOTE}?"
 _HAS_VALUE = rf"(?i:values?|default|old|new|after|\bto)(?:{QUOTE}?\]? *[:=>])|--(?:[a-z]+-)?value "
 _HOLDS_RECORD = re.compile(rb"""["'].*?(?i:value|data)["']?[ :=]""")
 _QUOTED = re.compile(rb""""((?:[^"\\\n]|\\.)*+)|'([^'\n]*+)""")
 # An alias, a tag or a comment in YAML; a variable in Terraform.
 _NO_LITERAL = re.compile(rb"[*&!#]|(?:var|local|data|module|each)\.|[a-z]+_\w+\.[\w-]+\.|[\w.]+\(")
+# In `key: process.env.API_KEY` the name is code, and no label.
+_LOOKED_UP = re.compile(rb"\b(?:env|this|self)\.")
 _VARIABLE = re.compile(rb"[A-Za-z]?[a-z_.]+(?:[A-Z][a-z_.]{2,})*")
 
 
@@ -134,7 +136,7 @@ def _in_records(text: bytes, signs: Iterable[Match]) -> Iterable[Span]:
         name = sign.group(1) or sign.group(2)
         if not name:
             return _in_text(text)
-        if secrecy(name[-JUDGED:].decode()):
+        if secrecy(name[-JUDGED:].decode()) and not _LOOKED_UP.search(name):
             start, end = sign.span()
             if compiled(_HAS_VALUE).search(text, max(0, searched - JUDGED, start - _LONGEST_VALUE), end + _NEAR):
                 return _in_text(text)

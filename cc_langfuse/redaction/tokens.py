@@ -126,7 +126,7 @@ RULES = (
     Rule(f"{START}({_any(_PREFIXED)})", captured(is_filled_in)),
     Rule(f"{START}({_any(_AMBIGUOUS)})", captured(_is_generated_token)),
     # Vault, before 1.10. With a bracket after it, it is a method of something called s.
-    Rule(rf"{START}(s\.{_ALNUM}{{24}})(?:[^\w(]|$)", captured(_is_generated_token)),
+    Rule(rf"{START}(s\.{_ALNUM}{{24}})(?:[^\w(]|$)", captured(_is_generated_token), rf"{START}s\.{_ALNUM}{{24}}"),
     *(Rule(f"{START}({token})", captured(_is_generated_token), mark) for token, mark in _MARKED_INSIDE),
     Rule(rf"(?:{_any(_WEBHOOKS)})([\w/@+-]{{12,}})", captured(is_filled_in)),
 )
