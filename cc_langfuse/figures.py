@@ -28,7 +28,7 @@ def count(number: int | None) -> str:
 
 
 def tokens(used: Totals) -> str:
-    return count(used.total_tokens) + (PARTIAL if used.total_tokens is not None and used.unknown_usage_calls else "")
+    return count(used.total_tokens) + (PARTIAL if used.total_tokens is not None and used.tokens_are_partial else "")
 
 
 def dollars(usd: float) -> str:
@@ -37,16 +37,21 @@ def dollars(usd: float) -> str:
 
 def cost(used: Totals) -> str:
     if not used.cost_usd:
-        return UNKNOWN if used.cost_is_partial else "free" if used.calls else "-"
+        return UNKNOWN if used.unknown_usage_calls or used.unpriced_calls else "free" if used.calls else "-"
     return dollars(used.cost_usd) + (PARTIAL if used.cost_is_partial else "")
 
 
 def gaps(used: Totals) -> str:
     """A sentence on what the sums leave out, or nothing."""
     missing = [
-        f"{plural(calls, 'call')} {reason}"
-        for calls, reason in ((used.unknown_usage_calls, "with unknown usage"), (used.unpriced_calls, "with no price"))
-        if calls
+        words.format(plural(number, noun))
+        for number, noun, words in (
+            (used.unknown_usage_calls, "call", "{} with unknown usage"),
+            (used.unpriced_calls, "call", "{} with no price"),
+            (used.undercounted_calls, "call", "the output that Claude Code did not record for {}"),
+            (used.missing_subagents, "subagent", "{} without a transcript"),
+        )
+        if number
     ]
     return f"Sums marked {PARTIAL} or {UNKNOWN} leave out {' and '.join(missing)}." if missing else ""
 

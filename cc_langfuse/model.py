@@ -14,7 +14,17 @@ Level = Literal["DEFAULT", "WARNING", "ERROR"]
 Activity = Literal["working", "waiting", "idle", "broken", "ended"]
 # What a generation or an event is. Names are for people, and nothing goes by them.
 Subtype = Literal[
-    "", "response", "other_model", "compaction", "unlogged", "api_error", "compacted", "notification", "continued"
+    "",
+    "response",
+    "other_model",
+    "compaction",
+    "unlogged",
+    "api_error",
+    "compacted",
+    "notification",
+    "continued",
+    "late_result",
+    "local_command",
 ]
 # How a tool call ended; empty while it runs. `outcomes.py` decides it.
 Outcome = Literal["", "succeeded", "failed", "printed_error", "denied", "cancelled", "interrupted", "unfinished"]
@@ -31,6 +41,8 @@ NAMES: dict[Subtype, str] = {
     "api_error": "API Error",
     "compacted": "Context Compacted",
     "notification": "Task Notification",
+    "late_result": "Tool Result (late)",
+    "local_command": "Local Command",
 }
 USER_PROMPT = "User Prompt"
 
@@ -142,6 +154,14 @@ class Observation(Struct, omit_defaults=True, gc=False):
     usage: Usage | None = None
     # None where the usage or the price is unknown. Set by the store.
     cost: Cost | None = None
+    # The model's id at the provider, where that sets another price than `model` does.
+    billed_model: str = ""
+    # What the price of its tokens is multiplied by: more for US-only inference, zero for a refusal that is not billed.
+    price_factor: float = 1.0
+    # What the model read at once, where `usage` sums several rounds around a server-side tool. Otherwise zero.
+    context_tokens: int = 0
+    # Whether the transcript never gave the final count of its output.
+    undercounted: bool = False
     calls: list[str] = []
     results: list[str] = []
     branch: str = ""
@@ -208,6 +228,8 @@ class Turn(Struct, omit_defaults=True, gc=False):
     cli_version: str = ""
     agent_type: str = ""
     permission_mode: str = ""
+    # Whether it is a teammate's that ran in a process of its own, which the session's bill does not cover.
+    own_process: bool = False
     # Whether part of the trace was sent. Until then its labels and its id can change.
     labelled: bool = False
     labels: Labels = Labels()
@@ -230,6 +252,8 @@ class Launch(Struct, omit_defaults=True, gc=False):
     run_id: str = ""
     continues: bool = False
     background: bool = False
+    # As in `Turn`.
+    own_process: bool = False
 
 
 class Folder(Struct, omit_defaults=True, gc=False):

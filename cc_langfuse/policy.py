@@ -286,7 +286,7 @@ class Masking:
         else:
             o.subject = self._whole(o.subject)
         o.name, o.tool, o.model, o.branch = mask(o.name), mask(o.tool), mask(o.model), mask(o.branch)
-        o.skill, o.mcp_server = mask(o.skill), mask(o.mcp_server)
+        o.skill, o.mcp_server, o.billed_model = mask(o.skill), mask(o.mcp_server), mask(o.billed_model)
         o.metadata = msgspec.json.decode(self._mask_json(msgspec.json.encode(o.metadata).decode()))
         return o
 

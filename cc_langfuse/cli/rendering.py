@@ -105,10 +105,11 @@ def usage_lines(report: UsageReport) -> Iterator[str]:
 
 def _cells(label: str, used: Totals) -> list[str]:
     kinds = used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens
+    fresh, output, read, written = ("?" if tokens is None else figures.count(tokens) for tokens in kinds)
     return [
         label,
         figures.count(used.calls),
-        *("?" if tokens is None else figures.count(tokens) for tokens in kinds),
+        *(fresh, output + figures.PARTIAL * bool(used.output_tokens and used.undercounted_calls), read, written),
         figures.tokens(used),
         figures.percent(used.cache_hit_rate),
         figures.cost(used),

@@ -18,6 +18,7 @@ from cc_langfuse.errors import UserError
 from cc_langfuse.operate import hook_settings
 from cc_langfuse.operate.doctor.check import problem
 from cc_langfuse.operate.doctor.installation import Section, examine
+from cc_langfuse.operate.doctor.shapes import unknown_shapes
 from cc_langfuse.operate.doctor.transcript import check_transcript
 from cc_langfuse.operate.files import empty_until_written
 from cc_langfuse.operate.first_run import set_up
@@ -55,10 +56,16 @@ def init(since: str | None) -> None:
 
 @commands.command()
 @click.option("--transcript", type=options.PATH, metavar="PATH", help="Check the integrity of this transcript instead.")
+@click.option("--shapes", is_flag=True, help="With --transcript: print the fields of unknown rows, without any text.")
 @options.as_json
 @options.locations
-def doctor(transcript: Path | None, as_json: bool) -> None:
+def doctor(transcript: Path | None, shapes: bool, as_json: bool) -> None:
     """Check settings, folders, store, hook, keys and server, and name the fix for each fault."""
+    if shapes:
+        if transcript is None:
+            raise UserError("--shapes describes one file. Name it with --transcript.")
+        print_json(unknown_shapes(transcript.expanduser()))
+        return
     sections: Iterable[Section]
     if transcript:
         sections = [("Transcript", list(check_transcript(transcript.expanduser())))]

@@ -14,9 +14,10 @@ from cc_langfuse.policy import OptOuts
 from cc_langfuse.settings import Settings
 from cc_langfuse.store.database import Store
 from cc_langfuse.store.projects import add_folder_at
+from cc_langfuse.store.reading import session_at
 from cc_langfuse.transcripts.chunks import identify
 from cc_langfuse.transcripts.decoder import Decoder
-from cc_langfuse.transcripts.layout import Parts, stamp_of
+from cc_langfuse.transcripts.layout import Parts, lead_of, locate, stamp_of
 from cc_langfuse.transcripts.processes import Processes
 from cc_langfuse.turns.closing import Mode
 
@@ -65,6 +66,8 @@ class ReaderContext:
         # By the monotonic clock, which neither jumps nor counts the time that a laptop sleeps.
         self._grew_at: dict[str, float] = {}
         self._discovered = 0
+        # By the session id that a teammate's process has: its lead's.
+        self.leads: dict[str, str] = {}
         self._folders: dict[tuple[str, bool], Folder] = {}
 
     def look_again(self) -> None:
@@ -82,7 +85,15 @@ class ReaderContext:
     def identify(self, path: str) -> str:
         """The session that a file holds now; empty while nothing in it tells."""
         origin, patient = self.parts.origin(path), self.mode != "finalize"
-        return identify(self.decoder, origin or path, wait_for_reply=patient) if origin or not patient else ""
+        found = identify(self.decoder, origin or path, wait_for_reply=patient) if origin or not patient else ""
+        if (location := locate(origin or path)).role != "main" and location.session_id:
+            # A teammate's own subagents go where its file went.
+            found = session_at(self.store, f"{location.base}.jsonl") or found
+        return self.leads.get(found, found)
+
+    def note_teammate(self, path: str, teammate: str) -> None:
+        if lead := lead_of(path, teammate):
+            self.leads[locate(path).session_id] = lead
 
     def reload_prices(self) -> bool:
         """Whether the user's table changed."""

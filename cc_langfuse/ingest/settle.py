@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Collection
+from functools import partial
 
 from msgspec.structs import replace
 
 from cc_langfuse.ingest.update import OpenFile, SessionUpdate
-from cc_langfuse.model import Activity, Turn
+from cc_langfuse.model import Activity, Turn, now_ms
 from cc_langfuse.store import reading, sessions
 from cc_langfuse.transcripts import layout
 from cc_langfuse.transcripts.layout import agent_meta
@@ -25,6 +26,7 @@ from cc_langfuse.turns.thread import ThreadAssembler
 # Without word from its process, a session this quiet is no longer shown as working.
 SEEMS_IDLE_S = 600
 TYPE_CHARS = 60
+PARENT_DUE_MS = 3_600_000
 
 
 class Settling:
@@ -133,7 +135,7 @@ class Settling:
         return now
 
     def _place_side_calls(self, file: OpenFile) -> None:
-        """Each goes into the main turn of its time, once the main thread has been read that far."""
+        """Each goes into its thread's turn of that time, once the main thread has been read that far."""
         update, waiting = self._update, []
         main = self._main.state.thread if self._main else None
         # After a closing total, this file may be the first to tell of a new process.
@@ -141,7 +143,9 @@ class Settling:
         for call in file.state.side_calls:
             caught_up = main is not None and (main.last_ms >= call.end_ms or gone)
             caught_up |= (main is None or main.closed) and self._now[file.record.path].waited(closing.MINUTES_S)
-            if turn_id := caught_up and reading.main_turn_at(update.store, update.session_id, call.start_ms):
+            turn_at = partial(reading.turn_at, update.store, update.session_id, call.start_ms)
+            agent_id = call.metadata.get("agent_id")
+            if turn_id := (agent_id and turn_at(agent_id)) or (caught_up and turn_at("")):
                 call.turn_id = turn_id
                 update.changes.touch(call)
             else:
@@ -160,10 +164,8 @@ class Settling:
         for bill in due:
             # The file of such an agent may yet arrive, as in a synced folder, and would then count twice.
             complete = bisect_right(missing, state.billed_ms) >= bisect_right(missing, last_moment(bill))
-            covered, state.billed_ms = logged.covered_by(bill, state.billed_ms)
-            if bill.turn_id and complete and not self._hosts_foreign_agent:
-                for call in unlogged_calls(bill, covered):
-                    update.changes.touch(call)
+            for call in unlogged_calls(bill, logged, state, complete=complete and not self._hosts_foreign_agent):
+                update.changes.touch(call)
         state.bills = state.bills[len(due) :]
         update.flush()
 
@@ -229,6 +231,8 @@ def link_agents(update: SessionUpdate, opened: list[OpenFile], circumstances: di
     threads = [thread for file in opened for thread in file.state.threads()] if waiting else []
     speaking = [thread for thread in threads if not (thread.closed or thread.looks_finished)]
     for turn, file in waiting:
+        if _awaits_its_parent(update, file, turn, circumstances[file.record.path]):
+            continue
         if _link(update, file, turn, speaking, circumstances[file.record.path]):
             file.state.unlinked.remove(turn)
 
@@ -250,6 +254,21 @@ def _waiting(opened: list[OpenFile]) -> list[tuple[Unlinked, OpenFile]]:
     """An agent starts after the one that launched it, so in this order parents come first."""
     waiting = [(turn, file) for file in opened for turn in file.state.unlinked]
     return sorted(waiting, key=lambda pair: pair[0].start_ms)
+
+
+def _awaits_its_parent(update: SessionUpdate, file: OpenFile, waiting: Unlinked, now: Circumstances) -> bool:
+    """In a synced folder, an agent's file can arrive long before the rows of the call that launched it."""
+    if now.mode == "finalize" or waiting.helper_type or waiting.previous_id:
+        return False
+    read_ms = max((other.state.thread.last_ms for other in update.files.values() if other.is_main), default=0)
+    if read_ms >= waiting.start_ms or not update.context.is_watched(file.record.path):
+        return False
+    agent = _describe(update, file, waiting)
+    names_its_call = agent.tool_use_id or file.state.of_teammate
+    if (read_ms and not names_its_call) or _find(update, agent, patient=True).launch:
+        return False
+    waiting.waiting_since_ms = waiting.waiting_since_ms or now_ms()
+    return now_ms() - waiting.waiting_since_ms < PARENT_DUE_MS
 
 
 def _link(update: SessionUpdate, file: OpenFile, waiting: Unlinked, speaking: list[Thread], now: Circumstances) -> bool:
@@ -300,7 +319,7 @@ def _describe(update: SessionUpdate, file: OpenFile, waiting: Unlinked) -> Agent
         reading.end_of(update.store, waiting.turn_id),
         waiting.tool_use_id or meta.tool_use_id or "",
         file.location.run_id if own_file else "",
-        meta.name or "",
+        waiting.agent_id.partition("@")[0] if file.state.of_teammate else meta.name or "",
         update.context.redactor.mask(meta.agent_type or waiting.helper_type)[:TYPE_CHARS],
     )
 

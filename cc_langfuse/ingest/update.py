@@ -108,6 +108,10 @@ class StoredHistory:
     def call_in(self, turn_id: str, message_id: str) -> str | None:
         return reading.call_in(self._store, turn_id, message_id)
 
+    def prompt_of(self, turn_id: str) -> str:
+        root = sessions.observations_by_id(self._store, [turn_id]).get(turn_id)
+        return self._context.redactor.mask(root.input) if root else ""
+
     def has_own_file(self, agent_id: str) -> bool:
         return self.file is not None and layout.has_agent_file(self.file.location.base, agent_id)
 
@@ -162,6 +166,8 @@ class SessionUpdate:
                 until = None if self.limits is None else self.limits.get(path, 0)
                 chunk = next_chunk(self.context.decoder, path, start, until)
             if (chunk.read.restarted or not start.offset) and not self._is_ours(file, chunk):
+                return self._displace(file)
+            if self._is_a_teammates(file, chunk):
                 return self._displace(file)
         except FileNotFoundError:
             return True
@@ -274,6 +280,18 @@ class SessionUpdate:
             session_named_in(first_chunk.decoded) == self.session_id or self.context.identify(path) == self.session_id
         )
 
+    def _is_a_teammates(self, file: OpenFile, chunk: DecodedChunk) -> bool:
+        """A teammate in a pane of its own writes a main file, which belongs to its lead's session.
+
+        A session that already has turns of its own keeps its files, since they may have been sent.
+        """
+        context, path = self.context, file.record.path
+        if self.session.start_ms or (self._stored and self._stored.start_ms):
+            return False
+        if chunk.decoded.teammate and file.location.session_id == self.session_id and context.is_watched(path):
+            context.note_teammate(path, chunk.decoded.teammate)
+        return self.session_id in context.leads
+
     def _displace(self, file: OpenFile) -> bool:
         self.displaced.append(file.record.path)
         file.record.replaced = 1
@@ -354,12 +372,13 @@ class SessionUpdate:
     def _learn(self, file: OpenFile, assembler: Assembler, *, from_the_start: bool) -> None:
         """What the rows say of the session as a whole."""
         session = self.session
-        if assembler.cwd and (not session.cwd or (file.is_main and from_the_start)):
+        is_main = file.is_main and not file.state.of_teammate
+        if assembler.cwd and (not session.cwd or (is_main and from_the_start)):
             session.cwd = assembler.cwd
             projects.begin_in(self.store, session, self._folders[normal(assembler.cwd)])
         session.pull_requests = _joined(session.pull_requests, assembler.pull_requests)
         session.copied_from = _joined(session.copied_from, self.history.originals)
-        if file.is_main:
+        if is_main:
             session.branch = file.state.branch
             # A fork is named after the session that it copied.
             if assembler.title and not any(reading.is_forgotten(self.store, id) for id in session.copied_from.split()):

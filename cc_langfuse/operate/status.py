@@ -12,6 +12,7 @@ from cc_langfuse import __version__
 from cc_langfuse.delivery.status import DeliveryStatus, SetAside, delivery_status
 from cc_langfuse.figures import duration, plural
 from cc_langfuse.model import now_ms
+from cc_langfuse.pricing.upgrading import upgrade_command
 from cc_langfuse.recorded import latest
 from cc_langfuse.settings import Settings
 from cc_langfuse.store import alerts, health
@@ -44,10 +45,17 @@ class Status(Struct, frozen=True):
     alert_error: str
     # Faults that cost one file or session.
     problems: list[str]
+    # The number of calls of each.
+    unpriced_models: dict[str, int]
     skipped_lines: int
     unknown_rows: int
     session_count: int
     sessions: list[SessionProgress]
+
+    @property
+    def new_claude_models(self) -> list[str]:
+        """Those that a newer public list is likely to price."""
+        return [model for model in self.unpriced_models if "claude" in model.lower()]
 
 
 def read_status(store: Store | None, settings: Settings, pid: int | None, most_sessions: int = 0) -> Status:
@@ -79,6 +87,7 @@ def read_status(store: Store | None, settings: Settings, pid: int | None, most_s
         set_aside=sent.set_aside,
         alert_error=alerts.latest_error(store) if store else "",
         problems=health.problems(store) if store else [],
+        unpriced_models=health.unpriced_models(store) if store else {},
         skipped_lines=skipped_lines,
         unknown_rows=unknown_rows,
         session_count=session_count,
@@ -120,6 +129,8 @@ def _facts(status: Status, settings: Settings) -> Iterator[tuple[str, str]]:
         yield "" if index else "Problems", problem
     if len(status.problems) > MOST_LISTED:
         yield "", f"and {len(status.problems) - MOST_LISTED:,} more; --json lists them all"
+    if models := status.new_claude_models:
+        yield "No price", f"{', '.join(models[:MOST_LISTED])}; for a newer price list, run: {upgrade_command()}"
     yield "Skipped", f"{plural(status.skipped_lines, 'damaged line')}, {plural(status.unknown_rows, 'unknown row')}"
 
 

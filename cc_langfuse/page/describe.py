@@ -90,6 +90,9 @@ def describe(excerpt: Excerpt, cwd: str) -> Node:
         _describe_tool(node, found, cwd)
     elif found.kind == "generation":
         _describe_call(node, excerpt)
+    elif found.subtype == "local_command":
+        node.action, node.label = "local", one_line(found.input, LABEL_CHARS)
+        node.result = next(_plain_lines(found.output, from_end=False), "")
     elif found.kind == "event":
         node.kind = _EVENTS.get(found.subtype, "notice")
         summary = _NOTICE_SUMMARY.search(found.input)
@@ -112,8 +115,9 @@ def _describe_call(node: Node, excerpt: Excerpt) -> None:
         node.label = one_line(_MARKDOWN.sub("", call.output or call.subject), LABEL_CHARS)
         node.kind, node.thinks = "text" if node.label else "thought", excerpt.has_thinking
         if call.usage and not excerpt.in_subagent:
-            node.context = call.usage.context
+            node.context = call.context_tokens or call.usage.context
     node.cost, node.unpriced = round(call.cost.total, 7) if call.cost else 0.0, call.final and call.cost is None
+    node.undercounted = call.undercounted
 
 
 def _describe_tool(node: Node, call: Observation, cwd: str) -> None:
@@ -188,6 +192,8 @@ def _sections(found: Observation) -> list[Section]:
     if found.kind == "generation":
         text = found.output or found.subject
         return [Section("thinking", found.thinking), Section("text", text), Section("input", found.input)]
+    if found.subtype == "local_command":
+        return [Section("prompt", found.input), Section("output", _TERMINAL_COLOUR.sub("", found.output))]
     if found.kind == "event":
         return [
             Section("text", found.input),

@@ -55,6 +55,7 @@ class Node(Struct, omit_defaults=True, gc=False):
     lines: int = 0
     cost: float = 0.0
     unpriced: bool = False
+    undercounted: bool = False
     # Tokens that a call of the main thread read.
     context: int = 0
     # Sent only with the change that placed the node.

@@ -15,11 +15,12 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from cc_langfuse import __version__
 from cc_langfuse.errors import UserError
-from cc_langfuse.model import Cost, Usage
-from cc_langfuse.pricing.rates import CLAUDE_READ, CLAUDE_SEARCH, CLAUDE_WRITE_1H, CLAUDE_WRITE_5M, Listing, Rates
+from cc_langfuse.model import Cost, Observation
+from cc_langfuse.pricing.rates import CLAUDE_RATIOS, PLAIN_RATIOS, Listing, Rates
 
 _Price = Annotated[float, Meta(ge=0, le=1e6)]
 _EXAMPLE = (
@@ -38,16 +39,20 @@ class _Entry(Struct, forbid_unknown_fields=True):
     web_search: _Price | None = None
     fast_multiplier: _Price = 1.0
 
-    def rates(self, claude: bool, fast: bool) -> Rates:
-        """Omitted rates follow Anthropic's for Claude. Elsewhere no discount is assumed, and no surcharge."""
-        read = _given(self.cache_read, self.input * (CLAUDE_READ if claude else 1))
-        write_5m = _given(self.cache_write_5m, self.input * (CLAUDE_WRITE_5M if claude else 1))
-        write_1h = _given(self.cache_write_1h, self.input * CLAUDE_WRITE_1H if claude else write_5m)
-        search = _given(self.web_search, CLAUDE_SEARCH if claude and self.input else 0)
-        factor = self.fast_multiplier if fast else 1
-        return Rates(
-            self.input * factor, self.output * factor, read * factor, write_5m * factor, write_1h * factor, search
-        )
+    @property
+    def omits_a_rate(self) -> bool:
+        return bool(self.input) and None in (self.cache_read, self.cache_write_5m, self.cache_write_1h)
+
+    def rates(self, usual: Rates, fast: bool) -> Rates:
+        """An omitted rate stands to the input's as it does in the `usual` ones."""
+        scale = self.input / usual.input
+        read = _given(self.cache_read, usual.cache_read * scale)
+        write_5m = _given(self.cache_write_5m, usual.cache_write_5m * scale)
+        has_own_1h = usual.cache_write_1h != usual.cache_write_5m
+        write_1h = _given(self.cache_write_1h, usual.cache_write_1h * scale if has_own_1h else write_5m)
+        search = _given(self.web_search, usual.web_search if self.input else 0)
+        rates = Rates(self.input, self.output, read, write_5m, write_1h, search)
+        return rates.times(self.fast_multiplier) if fast else rates
 
 
 def _given(price: float | None, otherwise: float) -> float:
@@ -63,7 +68,7 @@ class PriceTable:
                 raise self._error(f'lists "{name}" twice (case is ignored). Remove one.')
             self.entries[name.lower()] = self._entry(name, fields)
 
-    def rates(self, names: list[str], fast: bool) -> Rates | None:
+    def entry_for(self, names: list[str]) -> _Entry | None:
         """For the first of a model's names that is listed; else for the longest pattern that fits one."""
         listed = [name for name in names if name in self.entries] or [
             pattern
@@ -71,7 +76,7 @@ class PriceTable:
             # Brackets are part of model names, as in [1m].
             if any(fnmatchcase(name, pattern.replace("[", "[[]")) for name in names)
         ]
-        return self.entries[listed[0]].rates("claude" in names[0], fast) if listed else None
+        return self.entries[listed[0]] if listed else None
 
     def _read(self, required: bool) -> dict[str, object]:
         try:
@@ -117,8 +122,8 @@ class PriceList:
 
     def __init__(self, table_path: Path, required: bool = False) -> None:
         self._table = PriceTable(table_path, required)
-        self._known: Callable[[str, bool], deque[Listing]] = lru_cache(maxsize=_MOST_MODELS)(
-            lambda model, fast: deque(maxlen=_LISTINGS_PER_MODEL)
+        self._known: Callable[[str, str, bool], deque[Listing]] = lru_cache(maxsize=_MOST_MODELS)(
+            lambda billed_model, model, fast: deque(maxlen=_LISTINGS_PER_MODEL)
         )
 
     @cached_property
@@ -130,29 +135,44 @@ class PriceList:
         releases = sorted(path.name for path in Path(library.origin).parent.parent.glob("genai_prices-*"))
         return sha256(repr((__version__, releases, self._table.entries)).encode()).hexdigest()[:16]
 
-    def cost(self, model: str, usage: Usage, fast: bool, at_ms: int, *, pooled: bool = False) -> Cost | None:
-        """None if the model has no price. `pooled` usage is that of several calls, so its size sets no tier."""
-        for start, rates in self._listing(model, fast, at_ms).tiers:
-            if start < 0 or (not pooled and usage.context > start):
-                return rates.cost(usage)
+    def cost_of(self, call: Observation) -> Cost | None:
+        """None if its usage or its model's price is unknown."""
+        if call.usage is None:
+            return None
+        # The size of several calls together sets no tier.
+        context = 0 if call.subtype == "unlogged" else call.context_tokens or call.usage.context
+        for start, rates in self._listing(call).tiers:
+            if context > start:
+                return (rates if call.price_factor == 1 else rates.times(call.price_factor)).cost(call.usage)
         return None
 
-    def _listing(self, model: str, fast: bool, at_ms: int) -> Listing:
-        known = self._known(model, fast)
+    def _listing(self, call: Observation) -> Listing:
+        known = self._known(call.billed_model, call.model, call.fast)
         for listing in known:
-            if listing.start_ms <= at_ms < listing.end_ms:
+            if listing.start_ms <= call.start_ms < listing.end_ms:
                 return listing
-        known.appendleft(self._look_up(model, fast, at_ms))
+        known.appendleft(self._look_up(call))
         return known[0]
 
-    def _look_up(self, model: str, fast: bool, at_ms: int) -> Listing:
-        written = model.strip().lower()
-        plain = re.sub(r"\[\w+\]$", "", written)
-        undated = re.sub(r"-\d{8}$|@\w+$", "", plain)
-        if own := self._table.rates([written, plain, undated], fast):
-            return Listing(((-1, own),))
-        if not plain or plain == "<synthetic>":
-            return Listing()
-        from cc_langfuse.pricing.public_list import listing
+    def _look_up(self, call: Observation) -> Listing:
+        written = [name.strip().lower() for name in (call.billed_model, call.model) if name.strip()]
+        plain = [re.sub(r"\[\w+\]$", "", name) for name in written]
+        own = self._table.entry_for([*written, *plain, *(re.sub(r"-\d{8}$|@\w+$", "", name) for name in plain)])
+        if own is None:
+            return _public_listing(plain, call.fast, call.start_ms)
+        listed = _public_listing(plain, False, call.start_ms) if own.omits_a_rate else Listing()
+        usual = CLAUDE_RATIOS if "claude" in call.model.lower() else PLAIN_RATIOS
+        if listed.tiers and (base := listed.tiers[-1][1]).input:
+            usual = replace(base, web_search=usual.web_search)
+        return replace(listed, tiers=((-1, own.rates(usual, call.fast)),))
 
-        return listing(plain, fast, at_ms)
+
+def _public_listing(names: list[str], fast: bool, at_ms: int) -> Listing:
+    """For the first of the names that has a price."""
+    found = Listing()
+    for name in names:
+        if name != "<synthetic>" and not found.tiers:
+            from cc_langfuse.pricing.public_list import listing
+
+            found = listing(name, fast, at_ms)
+    return found

@@ -5,15 +5,15 @@ from __future__ import annotations
 import calendar
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import lru_cache
 
-from genai_prices.data_snapshot import get_snapshot
-from genai_prices.types import ModelInfo, ModelPrice, StartDateConstraint, TieredPrices
+from genai_prices import Usage, calc_price
+from genai_prices.types import ModelInfo, ModelPrice, PriceCalculation, StartDateConstraint, TieredPrices
 
 from cc_langfuse.model import NEVER
-from cc_langfuse.pricing.rates import CLAUDE_WRITE_1H, Listing, Rates
+from cc_langfuse.pricing.rates import CLAUDE_RATIOS, Listing, Rates
 
 # Off-peak hours begin and end on a quarter of an hour.
 _QUARTER_MS = 15 * 60 * 1000
@@ -26,17 +26,16 @@ _MAKERS = {"qwen": "qwen", "glm": "z-ai", "kimi": "moonshotai", "minimax": "mini
 
 
 def listing(model: str, fast: bool, at_ms: int) -> Listing:
-    found = None if _LOCAL.search(model) else _find(model)
+    found = None if _LOCAL.search(model) else _find(model, fast, at_ms)
     if found is None:
         return Listing()
-    when = datetime.fromtimestamp(min(max(at_ms, 0), _LAST_MS) / 1000, UTC)
-    prices = found.get_prices(when, {"speed": "fast"} if fast else None)
+    prices, stretch = found.model_price, _unchanged_around(found.model, at_ms)
     if prices.input_mtok is None and not model.endswith(":free"):
-        return Listing((), *_unchanged_around(found, at_ms))
-    tiered = [price for price in vars(prices).values() if isinstance(price, TieredPrices)]
-    starts = sorted({tier.start for price in tiered for tier in price.tiers}, reverse=True)
-    tiers = tuple((start, _rates(prices, start + 1, "claude" in model)) for start in (*starts, -1))
-    return Listing(tiers, *_unchanged_around(found, at_ms))
+        return Listing((), *stretch)
+    by_token = prices.input_mtok, prices.output_mtok, prices.cache_read_mtok, prices.cache_write_mtok
+    starts = {tier.start for price in by_token if isinstance(price, TieredPrices) for tier in price.tiers}
+    tiers = ((start, _rates(prices, start + 1, "claude" in model)) for start in sorted({*starts, -1}, reverse=True))
+    return Listing(tuple(tiers), *stretch)
 
 
 def _unchanged_around(model: ModelInfo, at_ms: int) -> tuple[int, int]:
@@ -50,13 +49,12 @@ def _unchanged_around(model: ModelInfo, at_ms: int) -> tuple[int, int]:
     return max(ms for ms in changes if ms <= at_ms), min(ms for ms in changes if ms > at_ms)
 
 
-@lru_cache(maxsize=256)
-def _find(model: str) -> ModelInfo | None:
+def _find(model: str, fast: bool, at_ms: int) -> PriceCalculation | None:
+    when = datetime.fromtimestamp(min(max(at_ms, 0), _LAST_MS) / 1000, UTC)
     for name, provider in _readings(model):
-        try:
-            return get_snapshot().find_provider_model(name, None, provider, None)[1]
-        except LookupError:
-            continue
+        with suppress(LookupError):
+            context = {"speed": "fast"} if fast else None
+            return calc_price(Usage(), name, provider_id=provider, genai_request_timestamp=when, price_context=context)
     return None
 
 
@@ -87,7 +85,7 @@ def _rates(prices: ModelPrice, context: int, claude: bool) -> Rates:
     plain = rate(prices.input_mtok, 0)
     write = rate(prices.cache_write_mtok, plain)
     # Resellers' entries can lack Claude's one-hour rate, though they charge it.
-    write_1h = plain * CLAUDE_WRITE_1H if claude and write > plain else write
+    write_1h = plain * CLAUDE_RATIOS.cache_write_1h if claude and write > plain else write
     return Rates(
         plain,
         rate(prices.output_mtok, 0),

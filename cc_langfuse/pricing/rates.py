@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from cc_langfuse.model import NEVER, Cost, Usage
 
-# Anthropic's cache rates, as multiples of a model's input rate, and its price for one web search.
-CLAUDE_READ, CLAUDE_WRITE_5M, CLAUDE_WRITE_1H = 0.1, 1.25, 2.0
-CLAUDE_SEARCH = 0.01
+# What Anthropic charges for US-only inference, as a multiple of every token's price.
+US_ONLY_FACTOR = 1.1
+# A refusal before any output is billed only in these categories.
+BILLED_REFUSALS = frozenset({"bio", "frontier_llm", "reasoning_extraction"})
+# A response that is empty still counts a few tokens.
+EMPTY_RESPONSE_TOKENS = 3
 
 
 class Rates(Struct, frozen=True):
@@ -21,6 +25,12 @@ class Rates(Struct, frozen=True):
     cache_write_1h: float
     web_search: float
 
+    def times(self, factor: float) -> Rates:
+        """The price of a web search stays."""
+        *by_token, web_search = astuple(self)
+        fresh, output, read, short, long = (rate * factor for rate in by_token)
+        return Rates(fresh, output, read, short, long, web_search)
+
     def cost(self, usage: Usage) -> Cost:
         return Cost(
             usage.input * self.input / 1e6,
@@ -32,6 +42,9 @@ class Rates(Struct, frozen=True):
             usage.web_searches * self.web_search,
         )
 
+
+# For a model that is not listed: Anthropic's usual cache rates to an input rate of 1, or no discount and no surcharge.
+CLAUDE_RATIOS, PLAIN_RATIOS = Rates(1, 5, 0.1, 1.25, 2, 0.01), Rates(1, 1, 1, 1, 1, 0)
 
 # Each with the size of context above which it applies to the whole call, largest first. The last applies always.
 Tiers = tuple[tuple[int, Rates], ...]

@@ -138,7 +138,7 @@ def timeline(store: Store, selection: Selection, id_prefix: str, limit: int = 0)
 
 
 def _entry(o: Observation) -> TimelineEntry:
-    used = Totals.of_call(o.usage, o.cost) if o.kind == "generation" else None
+    used = Totals.of_call(o) if o.kind == "generation" else None
     return TimelineEntry(
         o.id,
         o.kind,

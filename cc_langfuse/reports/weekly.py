@@ -126,7 +126,7 @@ def _overview(now: Period, before: Period) -> list[str]:
             "Tokens",
             figures.tokens(used),
             figures.tokens(earlier),
-            _about(tokens, used.unknown_usage_calls + earlier.unknown_usage_calls > 0),
+            _about(tokens, used.tokens_are_partial or earlier.tokens_are_partial),
         ),
         ("Cache hit rate", figures.percent(used.cache_hit_rate), figures.percent(earlier.cache_hit_rate), ""),
         (

@@ -35,7 +35,7 @@ def upgrade_turn(turn: Turn) -> None:
 def upgrade_observation(o: Observation) -> None:
     if o.kind in ("generation", "event"):
         o.subtype = _SUBTYPES.get(o.name, "response" if o.kind == "generation" else "")
-        o.skill = str(o.metadata.get("skill", ""))
+        o.skill, o.undercounted = str(o.metadata.get("skill", "")), "output_is_lower_bound" in o.metadata
     elif o.kind == "tool":
         o.command_id = outcomes.command_id(o)
         if o.final:
@@ -59,7 +59,8 @@ def fill_format_2(db: Connection, on_progress: Callable[[int, int], None]) -> No
         FROM observations o JOIN payloads USING (n) WHERE n > ? ORDER BY n LIMIT {ROWS_AT_ONCE}"""
     update = """
         UPDATE observations SET subtype = ?, skill = ?, outcome = ?, command_id = ?, status = ?, call_count = ?,
-            input_chars = ifnull(?, 0), output_chars = ifnull(?, 0), thinking_chars = ifnull(?, 0) WHERE n = ?"""
+            undercounted = ?, input_chars = ifnull(?, 0), output_chars = ifnull(?, 0), thinking_chars = ifnull(?, 0)
+        WHERE n = ?"""
     n, last = 0, db.execute("SELECT max(n) FROM observations").fetchone()[0]
     while True:
         changes, before = [], n
@@ -71,7 +72,8 @@ def fill_format_2(db: Connection, on_progress: Callable[[int, int], None]) -> No
                 o = Observation("", "", kind, name, 0, 0, final, level, status, subject, output=output, tool=tool)
                 o.metadata = msgspec.json.decode(metadata, type=dict)
                 upgrade_observation(o)
-                changes.append((o.subtype, o.skill, o.outcome, o.command_id, o.status, len(calls.split()), *sizes, n))
+                derived = o.subtype, o.skill, o.outcome, o.command_id, o.status, len(calls.split()), o.undercounted
+                changes.append((*derived, *sizes, n))
         if n == before:
             break
         db.executemany(update, changes)

@@ -27,9 +27,10 @@ UndeliveredState = Literal["unconfirmed", "queued", "set_aside"]
 _IN_SECOND = "IN (SELECT value FROM json_each(?2))"
 _TURN_COLUMNS = "t.id, t.session_id, t.root_id, t.trace_id, t.agent_id != '', t.closed AND root.closed, root.labelled"
 _ROOT = "CROSS JOIN turns root ON root.id = t.root_id"
-# These need the destination as their first parameter.
-_NOT_WITHHELD = "NOT EXISTS (SELECT 1 FROM withheld_spans WHERE destination = ?1 AND span_id = o.id)"
-_UNSENT = f"FROM observations o WHERE o.turn_id = t.id AND o.ready > coalesce(c.through, 0) AND {_NOT_WITHHELD}"
+# These need the destination as their first parameter. A local command is kept for the page alone.
+_IS_FOR_SENDING = """o.subtype != 'local_command'
+    AND NOT EXISTS (SELECT 1 FROM withheld_spans WHERE destination = ?1 AND span_id = o.id)"""
+_UNSENT = f"FROM observations o WHERE o.turn_id = t.id AND o.ready > coalesce(c.through, 0) AND {_IS_FOR_SENDING}"
 
 
 class Destination(Struct, frozen=True):
@@ -114,7 +115,7 @@ class Outbox:
         """The next observations of a turn, until their size reaches `budget`; the cursor after them; and that size."""
         query = f"""
             SELECT o.ready, {OUTLINE_COLUMNS}, {PAYLOAD_COLUMNS} FROM observations o JOIN payloads p USING (n)
-            WHERE o.turn_id = ?2 AND o.ready > ?3 AND {_NOT_WITHHELD} ORDER BY o.ready"""
+            WHERE o.turn_id = ?2 AND o.ready > ?3 AND {_IS_FOR_SENDING} ORDER BY o.ready"""
         found, size = [], 0
         with closing(self._db.execute(query, (self._destination, turn_id, cursor))) as rows:
             for ready, *row in rows:
@@ -239,7 +240,7 @@ def _unsent(store: Store, condition: str, destination: int, value: int | str) ->
         SELECT count(*), min(o.end_ms), max(o.end_ms), {_TURN_COLUMNS}
         FROM turns t LEFT JOIN cursors c ON c.destination = ?1 AND c.turn_id = t.id {_ROOT}
         CROSS JOIN observations o ON o.turn_id = t.id AND o.ready > coalesce(c.through, 0)
-        WHERE {condition} AND {_NOT_WITHHELD} GROUP BY +t.rowid"""
+        WHERE {condition} AND {_IS_FOR_SENDING} GROUP BY +t.rowid"""
     rows = store.db.execute(query, (destination, value))
     return [Unsent(TurnRef(*turn), count, earliest_ms, latest_ms) for count, earliest_ms, latest_ms, *turn in rows]
 
@@ -336,7 +337,7 @@ def sent_turns(store: Store, destination: int, since_ms: int) -> list[SentTurn]:
 def sent_spans(store: Store, destination: int, turn: SentTurn) -> list[SentSpan]:
     query = f"""
         SELECT id, name, start_ms FROM observations o
-        WHERE turn_id = ?2 AND ready BETWEEN 1 AND ?3 AND {_NOT_WITHHELD}"""
+        WHERE turn_id = ?2 AND ready BETWEEN 1 AND ?3 AND {_IS_FOR_SENDING}"""
     return [SentSpan(*row) for row in store.db.execute(query, (destination, turn.ref.turn_id, turn.through))]
 
 

@@ -16,6 +16,10 @@ from cc_langfuse.store.sessions import USAGE_COLUMNS, as_json
 # The `link` of a main turn that was read from what `claude -p` printed.
 FROM_STREAM = "stream"
 
+# Of a launch `l`: its result names a subagent or a workflow run of which we have no rows.
+LACKS_AGENT = """NOT l.continues AND (l.agent_id != '' OR l.run_id != '')
+    AND NOT EXISTS (SELECT 1 FROM turns WHERE parent_id = l.id AND parent_id != '')"""
+
 
 class FileRecord(Struct, gc=False):
     """A row of `files`."""
@@ -196,12 +200,12 @@ def streamed_at(store: Store, session_id: str, at_ms: int) -> bool:
     return store.db.execute(query, (session_id, FROM_STREAM, at_ms)).fetchone() is not None
 
 
-def main_turn_at(store: Store, session_id: str, at_ms: int) -> str | None:
-    """The main turn that began last before that time, or else the first."""
-    turns = "SELECT id FROM turns WHERE session_id = ?1 AND agent_id = ''"
+def turn_at(store: Store, session_id: str, at_ms: int, agent_id: str) -> str | None:
+    """The thread's turn that began last before that time, or else its first."""
+    turns = "SELECT id FROM turns WHERE session_id = ?1 AND agent_id = ?3"
     query = f"""SELECT coalesce(
         ({turns} AND start_ms <= ?2 ORDER BY start_ms DESC LIMIT 1), ({turns} ORDER BY start_ms LIMIT 1))"""
-    found: str | None = store.db.execute(query, (session_id, at_ms)).fetchone()[0]
+    found: str | None = store.db.execute(query, (session_id, at_ms, agent_id)).fetchone()[0]
     return found
 
 
@@ -247,17 +251,16 @@ def launch_ended(store: Store, turn_id: str) -> bool | None:
 
 
 def calls_after(store: Store, session_id: str, after_ms: int) -> Iterator[tuple[int, str, Usage]]:
-    """The end, model and usage of the session's calls, in that order of time."""
+    """The end, model and usage of the calls that the session's own process made, in that order of time."""
     query = f"""
         SELECT o.end_ms, model, {USAGE_COLUMNS} FROM turns t JOIN observations o ON o.turn_id = t.id
-        WHERE t.session_id = ? AND o.end_ms > ? AND input_tokens IS NOT NULL ORDER BY o.end_ms"""
+        WHERE t.session_id = ? AND o.end_ms > ? AND input_tokens IS NOT NULL AND NOT t.own_process
+        ORDER BY o.end_ms"""
     return ((end_ms, model, Usage(*used)) for end_ms, model, *used in store.db.execute(query, (session_id, after_ms)))
 
 
 def launches_without_agent(store: Store, session_id: str, after_ms: int) -> list[int]:
-    """When calls began whose result names a subagent or a workflow run of which we have no rows."""
-    query = """
-        SELECT start_ms FROM launches l
-        WHERE session_id = ? AND start_ms > ? AND NOT continues AND (agent_id != '' OR run_id != '')
-            AND NOT EXISTS (SELECT 1 FROM turns WHERE parent_id = l.id AND parent_id != '')"""
+    """When each began, of those that are on the session's bill."""
+    query = f"""
+        SELECT start_ms FROM launches l WHERE session_id = ? AND start_ms > ? AND NOT own_process AND {LACKS_AGENT}"""
     return [row[0] for row in store.db.execute(query, (session_id, after_ms))]

@@ -8,14 +8,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from cc_langfuse.model import FAILURES, NEVER, STOPS, Cost, Kind, Observation, Session, Usage
+from cc_langfuse.model import FAILURES, NEVER, STOPS, Kind, Observation, Session, now_ms
 from cc_langfuse.store.database import Store
+from cc_langfuse.store.reading import LACKS_AGENT
 from cc_langfuse.store.sessions import OUTLINE_COLUMNS, SESSION_COLUMNS, as_json, observation_from, session_from
 
 # A condition on a session. It needs `parameters(window)`.
 OF_PROJECT = "(:project = '' OR project = :project COLLATE NOCASE)"
 _SUMS = """count(*), count(*) - count(input_tokens), count(input_tokens) - count(cost), sum(input_tokens),
-    sum(output_tokens), sum(cache_read), sum(cache_write_5m + cache_write_1h + cache_write_other), sum(cost)"""
+    sum(output_tokens), sum(cache_read), sum(cache_write_5m + cache_write_1h + cache_write_other), sum(cost),
+    sum(undercounted)"""
 _CALLS = "o.kind = 'generation'"
 _LABELS = {
     "model": ("o.model", ""),
@@ -89,6 +91,10 @@ class Totals(Struct, gc=False):
     cache_read_tokens: int | None = 0
     cache_write_tokens: int | None = 0
     cost_usd: float | None = 0.0
+    # Calls whose output is only a lower bound.
+    undercounted_calls: int = 0
+    # Only for a whole session: subagents that it launched, and whose transcripts were never read.
+    missing_subagents: int = 0
     # The last two follow from the others.
     total_tokens: int | None = 0
     # The share of all that the models read which came from the cache.
@@ -101,15 +107,22 @@ class Totals(Struct, gc=False):
         self.cache_hit_rate = cached / read if read else None
 
     @classmethod
-    def of_call(cls, used: Usage | None, cost: Cost | None) -> Totals:
-        if used is None:
+    def of_call(cls, call: Observation) -> Totals:
+        if (used := call.usage) is None:
             return cls(1, 1, 0, None, None, None, None, None)
-        usd = None if cost is None else cost.total
-        return cls(1, 0, int(cost is None), used.input, used.output, used.cache_read, used.cache_write, usd)
+        usd, tokens = (
+            call.cost.total if call.cost else None,
+            (used.input, used.output, used.cache_read, used.cache_write),
+        )
+        return cls(1, 0, int(usd is None), *tokens, usd, int(call.undercounted))
+
+    @property
+    def tokens_are_partial(self) -> bool:
+        return self.unknown_usage_calls + self.undercounted_calls + self.missing_subagents > 0
 
     @property
     def cost_is_partial(self) -> bool:
-        return self.unknown_usage_calls + self.unpriced_calls > 0
+        return self.tokens_are_partial or self.unpriced_calls > 0
 
 
 def add_up(parts: Iterable[Totals]) -> Totals:
@@ -119,7 +132,7 @@ def add_up(parts: Iterable[Totals]) -> Totals:
         known = [value for part in used if (value := getattr(part, field)) is not None]
         return sum(known) if known else None
 
-    return Totals(*map(known_sum, Totals.__struct_fields__[:8])) if used else Totals()
+    return Totals(*map(known_sum, Totals.__struct_fields__[:-2])) if used else Totals()
 
 
 def totals(store: Store, window: Window) -> Totals:
@@ -127,7 +140,8 @@ def totals(store: Store, window: Window) -> Totals:
 
 
 def totals_by_label(store: Store, window: Window, label: str) -> dict[str, Totals]:
-    return _grouped(store, window, *_LABELS[label])
+    found = _grouped(store, window, *_LABELS[label])
+    return _with_missing_subagents(store, window, found) if label == "session" else found
 
 
 def totals_by_day(store: Store, window: Window, offsets: Sequence[tuple[int, int]]) -> dict[int, Totals]:
@@ -145,7 +159,23 @@ def totals_of_sessions(store: Store, window: Window, session_ids: Iterable[str])
     query = f"""
         SELECT t.session_id, {_SUMS} FROM turns t CROSS JOIN observations o ON o.turn_id = t.id
         WHERE t.session_id IN (SELECT value FROM json_each(:ids)) AND {_CALLS} AND {inside(window)} GROUP BY 1"""
-    return {row[0]: Totals(*row[1:]) for row in store.db.execute(query, parameters(window, ids=as_json(session_ids)))}
+    rows = store.db.execute(query, parameters(window, ids=as_json(session_ids)))
+    return _with_missing_subagents(store, window, {row[0]: Totals(*row[1:]) for row in rows})
+
+
+def missing_subagents(store: Store, window: Window) -> dict[str, int]:
+    """By session. A subagent that was only just started may not have written a row yet."""
+    query = f"""
+        SELECT l.session_id, count(*) FROM launches l
+        WHERE {LACKS_AGENT} AND l.start_ms < :due AND {inside(window, "l.start_ms", "l.session_id")} GROUP BY 1"""
+    return dict(store.db.execute(query, parameters(window, due=now_ms() - 10_000)))
+
+
+def _with_missing_subagents(store: Store, window: Window, by_session: dict[str, Totals]) -> dict[str, Totals]:
+    for session_id, count in missing_subagents(store, window).items():
+        if session_id in by_session:
+            by_session[session_id].missing_subagents = count
+    return by_session
 
 
 def totals_of_thread(store: Store, first_turn_id: str, first_ms: int, last_ms: int) -> Totals:

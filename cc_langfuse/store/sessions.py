@@ -57,6 +57,10 @@ class OutlineRow(Struct, gc=False):
     effort: str
     skill: str
     mcp_server: str
+    billed_model: str
+    price_factor: float
+    context_tokens: int
+    undercounted: int
     # JSON arrays, in the order of `Usage` and `Cost`.
     usage: str | None
     cost_parts: str | None
@@ -95,7 +99,7 @@ def session_from(row: Sequence[Any]) -> Session:
 def turn_from(row: Sequence[Any]) -> Turn:
     turn = Turn(*row)
     turn.closed, turn.labels = bool(turn.closed), _decode_labels(row[Turn.__struct_fields__.index("labels")])
-    turn.labelled = bool(turn.labelled)
+    turn.labelled, turn.own_process = bool(turn.labelled), bool(turn.own_process)
     return turn
 
 
@@ -107,7 +111,8 @@ def observation_from(values: Sequence[Any]) -> Observation:
     o.input_chars, o.output_chars, o.thinking_chars = row.input_chars, row.output_chars, row.thinking_chars
     if row.kind == "generation":
         o.model, o.fast, o.branch, o.effort = row.model, bool(row.fast), row.branch, row.effort
-        o.skill, o.mcp_server = row.skill, row.mcp_server
+        o.skill, o.mcp_server, o.undercounted = row.skill, row.mcp_server, bool(row.undercounted)
+        o.billed_model, o.price_factor, o.context_tokens = row.billed_model, row.price_factor, row.context_tokens
         o.usage = None if row.usage is None else _decode_usage(row.usage)
         o.cost = None if row.cost_parts is None else _decode_cost(row.cost_parts)
     elif row.kind == "tool":
@@ -170,10 +175,7 @@ def observations_by_id(store: Store, ids: Iterable[str]) -> dict[str, Observatio
     return {row[0]: observation_from(row) for row in store.db.execute(query, (as_json(ids),))}
 
 
-def cost_columns(
-    prices: PriceList, subtype: Subtype, model: str, usage: Usage, fast: bool, at_ms: int
-) -> tuple[float, str] | tuple[None, None]:
-    cost = prices.cost(model, usage, fast, at_ms, pooled=subtype == "unlogged")
+def _cost_columns(cost: Cost | None) -> tuple[float, str] | tuple[None, None]:
     return (None, None) if cost is None else (cost.total, _encode(cost).decode())
 
 
@@ -182,16 +184,16 @@ def reprice(store: Store, prices: PriceList, *, force: bool = False) -> None:
     if not force and store.get("prices") == prices.fingerprint:
         return
     query = f"""
-        SELECT n, cost_parts, subtype, model, fast, start_ms, {USAGE_COLUMNS} FROM observations
+        SELECT n, {OUTLINE_COLUMNS} FROM observations o
         WHERE n > ? AND input_tokens IS NOT NULL ORDER BY n LIMIT {ROWS_AT_ONCE}"""
     with store.transaction():
         revision, last = store.take_revisions(), 0
         while rows := store.db.execute(query, (last,)).fetchall():
             changed = []
-            for n, stored, subtype, model, fast, at_ms, *tokens in rows:
-                total, parts = cost_columns(prices, subtype, model, Usage(*tokens), bool(fast), at_ms)
-                if parts != stored:
-                    changed.append((total, parts, revision, n))
+            for n, *outline in rows:
+                call = observation_from(outline)
+                if (cost := prices.cost_of(call)) != call.cost:
+                    changed.append((*_cost_columns(cost), revision, n))
             store.db.executemany("UPDATE observations SET cost = ?, cost_parts = ?, revision = ? WHERE n = ?", changed)
             last = rows[-1][0]
         for table, column in (("turns", "turn_id"), ("sessions", "session_id")):
@@ -220,7 +222,8 @@ _COMMON = (
 )
 _SAVE_CALL = _upsert(
     "branch, effort, skill, mcp_server",
-    f"subject, thinking_chars, call_count, model, fast, {USAGE_COLUMNS}, cost, cost_parts",
+    "subject, thinking_chars, call_count, model, fast, billed_model, price_factor, context_tokens, undercounted, "
+    f"{USAGE_COLUMNS}, cost, cost_parts",
 )
 _SAVE_OTHER = _upsert("subject, thinking_chars, tool, generation_id, command_id", "outcome, commit_sha")
 _UNKNOWN_USAGE = (None,) * len(f"{USAGE_COLUMNS}, cost, cost_parts".split())
@@ -255,8 +258,8 @@ def save_observations(
         thinking_chars = len(o.thinking) or o.thinking_chars
         if o.kind == "generation":
             made_for = o.branch, o.effort, o.skill, o.mcp_server
-            used = _used(o, prices)
-            calls.append((*common, *made_for, o.subject, thinking_chars, len(o.calls), o.model, int(o.fast), *used))
+            billing = o.model, int(o.fast), o.billed_model, o.price_factor, o.context_tokens, int(o.undercounted)
+            calls.append((*common, *made_for, o.subject, thinking_chars, len(o.calls), *billing, *_used(o, prices)))
         else:
             call = o.tool, o.generation_id, o.command_id, o.outcome, o.commit_sha
             others.append((*common, o.subject, thinking_chars, *call))
@@ -274,7 +277,7 @@ def save_observations(
 def _used(call: Observation, prices: PriceList) -> tuple[object, ...]:
     if call.usage is None:
         return _UNKNOWN_USAGE
-    return *astuple(call.usage), *cost_columns(prices, call.subtype, call.model, call.usage, call.fast, call.start_ms)
+    return *astuple(call.usage), *_cost_columns(prices.cost_of(call))
 
 
 def save_launches(store: Store, session_id: str, launches: Iterable[Launch]) -> None:

@@ -9,13 +9,18 @@ from typing import Any
 import msgspec
 
 from cc_langfuse.model import MAX_STORED_CHARS, Usage
+from cc_langfuse.pricing.rates import BILLED_REFUSALS, EMPTY_RESPONSE_TOKENS, US_ONLY_FACTOR
 from cc_langfuse.redaction import MASK, Redactor, cut, cut_json
-from cc_langfuse.transcripts.rows import Brief, Iteration, ToolUse
-from cc_langfuse.transcripts.wire import ApiUsage, Block, CacheCreation, Hunk, ModelTotal, Source
+from cc_langfuse.transcripts.rows import Brief, Iteration, ServerResult, ToolResult, ToolUse
+from cc_langfuse.transcripts.wire import ApiUsage, Block, CacheCreation, Hunk, ModelTotal, Refusal, Source
 
 LAUNCHING_TOOLS = frozenset(("Agent", "Task", "Skill", "Workflow", "SendMessage"))
 # The first of these that a call has says best what it is about.
 SUBJECT_ARGUMENTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "skill", "description", "path")
+# Their `message`, or else all their arguments, is the answer of the turn.
+ANSWERING_TOOLS = frozenset(("SubagentHandback", "SendUserMessage", "StructuredOutput"))
+SERVER_TOOL_USES = ("server_tool_use", "mcp_tool_use")
+_is_regional = re.compile(r"(?:^|/)(?!global\.)(?:[a-z-]+\.)?anthropic\.claude").search
 _encode = msgspec.json.Encoder().encode
 _INLINE_IMAGE = re.compile(r"data:(image/[\w.+-]+);base64,[A-Za-z0-9+/=]{1000,}")
 _NO_SPLIT = CacheCreation()
@@ -35,6 +40,8 @@ def plain_text(content: str | Sequence[Block | str] | dict[str, Any] | None) -> 
 def _block_text(block: Block) -> str:
     if block.text is not None:
         return block.text
+    if isinstance(block.url, str):
+        return f"{block.title or ''} {block.url}".strip()
     media_type = block.source.media_type if isinstance(block.source, Source) else None
     return f"[{block.type} {detail}]" if (detail := media_type or block.tool_name) else f"[{block.type}]"
 
@@ -82,7 +89,21 @@ def tool_use(block: Block, name: str, redactor: Redactor) -> ToolUse:
     if name in LAUNCHING_TOOLS:
         continues = _first(values, ("to", "recipient") if name == "SendMessage" else ("resume",))
         brief = Brief(_first(values, ("prompt",)), _first(values, ("subagent_type",)), continues)
-    return ToolUse(block.id or "", name, arguments, _first(values, SUBJECT_ARGUMENTS), brief)
+    use = ToolUse(block.id or "", name, arguments, _first(values, SUBJECT_ARGUMENTS), brief)
+    use.on_server = block.type in SERVER_TOOL_USES
+    if name in ANSWERING_TOOLS:
+        use.answer = arguments if name == "StructuredOutput" else _first(values, ("message",)) or arguments
+    return use
+
+
+def server_result(block: Block, uuid: str, at_ms: int, redactor: Redactor) -> ServerResult:
+    content, failed = block.content, bool(block.is_error)
+    if isinstance(content, dict):
+        fields = {key: msgspec.json.decode(raw) for key, raw in content.items() if not key.startswith("encrypted")}
+        failed |= str(fields.get("type")).endswith("_error")
+        content = _first(fields, ("text",)) or _encode(fields).decode()
+    text = safe_text(plain_text(content), redactor)
+    return ServerResult(uuid, at_ms, ToolResult(uuid, at_ms, block.tool_use_id or "", text, "failed" if failed else ""))
 
 
 def _first(values: dict[str, Any], names: tuple[str, ...]) -> str:
@@ -115,11 +136,37 @@ def total_usage(total: ModelTotal) -> Usage:
 
 def other_calls(usage: ApiUsage, model: str) -> tuple[Iteration, ...]:
     """The iterations that the response's own usage leaves out: another model's, and a compaction's."""
+    fell_back = any(iteration.type == "fallback_message" for iteration in usage.iterations or ())
     return tuple(
-        Iteration(index, iteration.type or "", iteration.model or model, tokens)
+        Iteration(
+            index,
+            iteration.type or "",
+            iteration.model or model,
+            tokens,
+            fell_back and tokens.output <= EMPTY_RESPONSE_TOKENS,
+        )
         for index, iteration in enumerate(usage.iterations or ())
         if (tokens := call_usage(iteration)) and not _is_counted(iteration, model)
     )
+
+
+def last_context(usage: ApiUsage, model: str) -> int:
+    """What the model read in the last of several rounds that the usage sums up. Zero if there was only one."""
+    rounds = [call_usage(iteration) for iteration in usage.iterations or () if _is_counted(iteration, model)]
+    return rounds[-1].context if len(rounds) > 1 and rounds[-1] else 0
+
+
+def price_factor(usage: ApiUsage | None) -> float:
+    return US_ONLY_FACTOR if usage and usage.inference_geo == "us" else 1.0
+
+
+def billed_model(requested: str, model: str) -> str:
+    """Bedrock charges more in one region, and its response names only the model."""
+    return requested if requested != model and model in requested and _is_regional(requested) else ""
+
+
+def billed_refusal(model: str | None, refusal: Refusal | None) -> tuple[str, ...]:
+    return (model or "",) if refusal and refusal.category in BILLED_REFUSALS else ()
 
 
 def _is_counted(iteration: ApiUsage, model: str) -> bool:

@@ -14,23 +14,38 @@ from msgspec import Struct
 from cc_langfuse.model import NAME_CHARS, stable_id
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.transcripts import rows
-from cc_langfuse.transcripts.content import call_usage, other_calls, plain_text, safe_text, tool_use, total_usage
+from cc_langfuse.transcripts.content import (
+    SERVER_TOOL_USES,
+    billed_model,
+    billed_refusal,
+    call_usage,
+    last_context,
+    other_calls,
+    plain_text,
+    price_factor,
+    safe_text,
+    server_result,
+    tool_use,
+    total_usage,
+)
 from cc_langfuse.transcripts.lines import decode_lines
 from cc_langfuse.transcripts.rows import Row
 from cc_langfuse.transcripts.user_rows import command_output, pull_request, queue_change, queued_prompt, user_rows
-from cc_langfuse.transcripts.wire import ApiUsage, Line, Message
+from cc_langfuse.transcripts.wire import ApiUsage, Line, Message, RowRun, SideRequest
 
 # Known, and of no use to us.
 IGNORED_TYPES = frozenset(
     """agent-name agent-color agent-setting api-request-blob api-request-route api-request-shape atis-latch
-    bridge-session declined-call file-history-delta file-history-snapshot frame-link last-prompt mode permission-mode
-    relocated tag tools-used worktree-state
+    bridge-session continued-in declined-call file-history-delta file-history-snapshot frame-link last-prompt mode
+    permission-mode relocated tag tools-used worktree-state
     stream_event rate_limit_event tool_progress tool_use_summary""".split()  # noqa: SIM905
 )
 # 2001 to 2200: a time outside is damage, and would not fit OTLP.
 EARLIEST_MS, LATEST_MS = 10**12, 7 * 10**12
 # The others, a sixth of all rows, are context for the model.
-READ_ATTACHMENTS = ("queued_command", "model_call")
+READ_ATTACHMENTS = ("queued_command", "model_call", "goal_status")
+
+LEAD = "team-lead"
 
 # From this version on, a prompt typed in mid-turn has a row of its own.
 PROMPT_ATTACHMENTS_FROM = (2, 1, 91)
@@ -58,6 +73,8 @@ class Decoded(Struct, gc=False):
     forked: bool = False
     # The rows are the output of `claude -p`, not a transcript.
     from_stream: bool = False
+    # The rows are those of this teammate, as `name@team`, which runs in a process of its own.
+    teammate: str = ""
 
 
 class Decoder:
@@ -102,6 +119,7 @@ class Decoder:
                 continue
             _note_sessions(line, found)
             embedded = (main and line.isSidechain) or line.parent_tool_use_id
+            is_teammates = bool(main and line.teamName and line.agentName not in (None, "", LEAD) and not embedded)
             if line.cwd and not embedded and environment != (line.cwd, line.gitBranch, line.version):
                 environment = (line.cwd, line.gitBranch, line.version)
                 version = self._name(line.version or line.claude_code_version)
@@ -116,6 +134,9 @@ class Decoder:
                 found.copied_from[uuid] = line.forkedFrom.sessionId
             if embedded:
                 decoded = _embed(decoded, line.agentId or line.agent_id, line.parent_tool_use_id, line.parentUuid)
+            elif is_teammates:
+                found.teammate = self._name(f"{line.agentName}@{line.teamName}")
+                decoded = [rows.Embedded(row.uuid, 0, row, found.teammate, "", "", True) for row in decoded]
             found.rows += decoded
         found.known_rows = len(lines) - len(found.unknown_types)
         return found
@@ -160,17 +181,25 @@ class Decoder:
             reply.copied_from = line.requestSessionId
         if usage is not None and usage.iterations:
             reply.iterations = other_calls(usage, message.model or "")
+            reply.context_tokens = last_context(usage, message.model or "")
+        reply.billed_model = billed_model(self._name(line.requestedModel), model)
+        reply.price_factor, reply.billed_refusals = price_factor(usage), billed_refusal(model, message.stop_details)
         if isinstance(message.content, str):
             reply.text = self._text(message.content)
             return [reply]
+        found: list[Row] = [reply]
         for block in message.content or ():
-            if block.type == "tool_use":
+            if block.type == "tool_use" or block.type in SERVER_TOOL_USES:
                 reply.tools += (tool_use(block, self._name(block.name), self._redactor),)
+            elif block.tool_use_id:
+                found.append(server_result(block, uuid, at_ms, self._redactor))
+            elif block.declined:
+                reply.billed_refusals += billed_refusal(block.declined.model, block.trigger)
             elif block.text:
                 reply.text += ("\n\n" if reply.text else "") + self._text(block.text)
             elif block.thinking:
                 reply.thinking += ("\n\n" if reply.thinking else "") + self._text(block.thinking)
-        return [reply]
+        return found
 
     def _synthetic(self, line: Line, text: str, uuid: str, at_ms: int) -> list[Row]:
         if not (line.isApiErrorMessage or line.error or text.startswith("API Error")):
@@ -179,8 +208,10 @@ class Decoder:
         status = line.apiErrorStatus or (int(message[:3]) if message[:3].isdecimal() else None)
         kind = self._name(line.error) if isinstance(line.error, str) else ""
         # Where a broken stream got as far as a tool call, that call is run and the turn goes on.
-        goes_on = line.streamCutCause and isinstance(line.message, Message) and line.message.stop_reason == "tool_use"
-        return [rows.ApiError(uuid, at_ms, _with_status(message, status), not goes_on, status, kind)]
+        stop_reason = line.message.stop_reason if isinstance(line.message, Message) else None
+        goes_on = line.streamCutCause and stop_reason == "tool_use"
+        message = _with_status(message, status)
+        return [rows.ApiError(uuid, at_ms, message, not goes_on, status, kind, refusal=stop_reason == "refusal")]
 
     def _system(self, line: Line, uuid: str, at_ms: int) -> list[Row]:
         if line.subtype == "turn_duration":
@@ -207,9 +238,17 @@ class Decoder:
             return []
         if attachment.type == "queued_command":
             return [queued_prompt(attachment, uuid, at_ms, self._redactor)]
+        if attachment.type == "goal_status":
+            # A goal is a Stop hook, which the sentinel announces.
+            return [rows.StopHooksRan(uuid, at_ms, attachment.met is False and not attachment.sentinel)]
         if attachment.came is not None:
-            return [rows.SideReply(uuid, at_ms, self._name(str(attachment.source)), call_usage(attachment.came.usage))]
-        return [rows.SideRequest(uuid, at_ms, self._name(attachment.sent.model if attachment.sent else ""))]
+            source, usage = self._name(str(attachment.source)), attachment.came.usage
+            return [rows.SideReply(uuid, at_ms, source, call_usage(usage), line.parentUuid or "", price_factor(usage))]
+        sent = attachment.sent or SideRequest()
+        # The rows that it sends: those of a thread, and then its own.
+        runs = sent.rows.runs if sent.rows and sent.rows.runs else [RowRun()]
+        agent_id = "" if runs[0].agentId == line.agentId else self._name(runs[0].agentId)
+        return [rows.SideRequest(runs[-1].last or uuid, at_ms, self._name(sent.model), agent_id)]
 
     def _progress(self, line: Line, _: str, at_ms: int) -> list[Row]:
         if line.data is None or line.data.type != "agent_progress" or not line.parentToolUseID:
@@ -226,7 +265,8 @@ class Decoder:
 
     def _bill(self, line: Line) -> rows.Bill:
         totals = {self._name(model): total_usage(total) for model, total in (line.modelUsage or {}).items()}
-        return rows.Bill("", 0, self._name(str(line.startTime or line.session_id)), totals)
+        began_ms = int(line.startTime) if line.startTime and EARLIEST_MS <= line.startTime < LATEST_MS else 0
+        return rows.Bill("", 0, self._name(str(line.startTime or line.session_id)), totals, began_ms)
 
     def _result(self, line: Line, uuid: str, at_ms: int) -> list[Row]:
         if line.session_id is None:

@@ -6,6 +6,8 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Literal
 
 import msgspec
@@ -30,6 +32,7 @@ _session_named = re.compile(rb'"sessionId": ?"([\w-]{1,150})"').search
 FIRST_ROW_BYTES = 8 << 20
 # Damaged files could name each other in a circle.
 MOST_STEPS = 20
+MOST_POSSIBLE_LEADS = 50
 
 
 class Location(Struct, frozen=True, gc=False):
@@ -147,6 +150,25 @@ def first_time(path: str, within_bytes: int = 16_384) -> bytes:
     except OSError:
         return b""
     return found[1] if found else b""
+
+
+def lead_of(path: str, teammate: str) -> str:
+    """The session that started the teammate, as `name@team`, whose file this is. Empty if its file is not there."""
+    folder, began = os.path.dirname(path), first_time(path, FIRST_ROW_BYTES)
+    # A team without a name of its own is named after its lead.
+    if named := re.search(r"@session-([0-9a-f]{8})$", teammate):
+        leads = glob.glob(os.path.join(glob.escape(os.path.dirname(folder)), "*", f"{named[1]}-*.jsonl"))
+    else:
+        others = ((first_time(other), other) for other in glob.glob(os.path.join(glob.escape(folder), "*-*.jsonl")))
+        earlier = [other for time, other in sorted(others, reverse=True) if b"" < time <= began and other != path]
+        leads = list(islice((one for one in earlier[:MOST_POSSIBLE_LEADS] if _holds(one, f'"{teammate}"')), 1))
+    return locate(leads[0]).session_id if leads else ""
+
+
+def _holds(path: str, text: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return any(text.encode() in line for line in file)
+    return False
 
 
 def config_folder(base: str) -> str:

@@ -62,6 +62,13 @@ class Context(Row, gc=False):
     role: Literal["", "command output", "summary"] = ""
 
 
+class LocalCommand(Row, gc=False):
+    """A command that Claude Code ran for the person. One row has the command, and a later one its output."""
+
+    command: str = ""
+    output: str = ""
+
+
 class Interrupt(Row, gc=False):
     pass
 
@@ -87,6 +94,10 @@ class ToolUse(Struct, gc=False):
     arguments: str
     subject: str
     brief: Brief | None
+    # What the call hands over as the answer of its turn.
+    answer: str = ""
+    # The API ran it, and its result is part of the same response.
+    on_server: bool = False
 
 
 class Iteration(Struct, gc=False):
@@ -96,6 +107,8 @@ class Iteration(Struct, gc=False):
     kind: str
     model: str
     usage: Usage
+    # A model declined before any output, and another answered.
+    declined: bool = False
 
 
 class Reply(Row, gc=False):
@@ -120,6 +133,12 @@ class Reply(Row, gc=False):
     copied_from: str = ""
     effort: str = ""
     mcp_server: str = ""
+    # As in `Observation`.
+    billed_model: str = ""
+    price_factor: float = 1.0
+    context_tokens: int = 0
+    # The models that declined in a category which is billed even without output.
+    billed_refusals: tuple[str, ...] = ()
 
 
 class Started(Struct, gc=False):
@@ -131,6 +150,7 @@ class Started(Struct, gc=False):
     background: bool
     # Of a subagent's last call.
     usage: Usage | None
+    own_process: bool = False
 
 
 class ToolResult(Row, gc=False):
@@ -141,6 +161,15 @@ class ToolResult(Row, gc=False):
     started: Started | None = None
     patch: str = ""
     commit_sha: str = ""
+    ends_turn: bool = False
+    # A later process wrote it in place of a result that it did not find. The real one may still come.
+    made_up: bool = False
+
+
+class ServerResult(Row, gc=False):
+    """The result of a tool that the API ran, inside a response."""
+
+    result: ToolResult
 
 
 class ToolBegan(Row, gc=False):
@@ -155,6 +184,8 @@ class ApiError(Row, gc=False):
     status: int | None = None
     error: str = ""
     attempt: int | None = None
+    # A refusal, which Claude Code counts in its total whether or not it was billed.
+    refusal: bool = False
 
 
 class TurnEnded(Row, gc=False):
@@ -175,7 +206,11 @@ class Compacted(Row, gc=False):
 
 
 class SideRequest(Row, gc=False):
+    """`uuid` is what its reply's `request_ref` names."""
+
     model: str
+    # The thread that it is about.
+    agent_id: str
 
 
 class SideReply(Row, gc=False):
@@ -183,6 +218,8 @@ class SideReply(Row, gc=False):
 
     source: str
     usage: Usage | None
+    request_ref: str
+    price_factor: float
 
 
 class Bill(Row, gc=False):
@@ -191,6 +228,8 @@ class Bill(Row, gc=False):
     # The totals of one count share this.
     count_id: str
     totals: dict[str, Usage]
+    # When the count began; zero if the row does not say.
+    began_ms: int
 
 
 class Title(Row, gc=False):
@@ -217,3 +256,5 @@ class Embedded(Row, gc=False):
     tool_use_id: str
     # With neither id, only the chain of parents tells whose row it is.
     parent_uuid: str
+    # The agent is a teammate, and the file is that of its own process.
+    own_process: bool = False

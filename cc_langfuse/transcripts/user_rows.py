@@ -11,7 +11,17 @@ import msgspec
 from cc_langfuse.model import Outcome, stable_id
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.transcripts.content import call_usage, patch_text, plain_text, safe_text, tagged
-from cc_langfuse.transcripts.rows import Context, Interrupt, Prompt, PullRequest, QueueChanged, Row, Started, ToolResult
+from cc_langfuse.transcripts.rows import (
+    Context,
+    Interrupt,
+    LocalCommand,
+    Prompt,
+    PullRequest,
+    QueueChanged,
+    Row,
+    Started,
+    ToolResult,
+)
 from cc_langfuse.transcripts.wire import (
     NOTHING,
     Attachment,
@@ -52,6 +62,9 @@ _is_sha = re.compile(r"[0-9a-f]{7,64}").fullmatch
 _pull_request_in = re.compile(r"https?://[^/]+/([\w./-]{1,200}?)(?:/-)?/(?:pull|merge_requests)/(\d{1,9})").match
 _PREAMBLE = re.compile(r"\s*<(system-reminder|ide_opened_file|ide_selection|ide_diagnostics)>.*?</\1>\s*", re.DOTALL)
 
+_PASTE_TAGS = re.compile(r"\n{0,2}<pasted_content [^<>\n]*>\n|\n</pasted_content[^<>\n]*>\n{0,2}")
+_OUTPUT_TAGS = ("local-command-stdout", "local-command-stderr", "bash-stdout", "bash-stderr")
+
 
 def user_rows(line: Line, content: str | list[Block] | None, uuid: str, at_ms: int, redactor: Redactor) -> list[Row]:
     if not isinstance(content, list) or not (results := [block for block in content if block.type == "tool_result"]):
@@ -66,7 +79,7 @@ def user_rows(line: Line, content: str | list[Block] | None, uuid: str, at_ms: i
 
 
 def queued_prompt(attachment: Attachment, uuid: str, at_ms: int, redactor: Redactor) -> Prompt:
-    text = safe_text(plain_text(attachment.prompt), redactor)
+    text = safe_text(_as_typed(plain_text(attachment.prompt)), redactor)
     sender = _sender(attachment.origin)
     if attachment.commandMode == "task-notification" or text.startswith("<task-notification>"):
         sender = "task-notification"
@@ -85,8 +98,9 @@ def queue_change(line: Line, at_ms: int, redactor: Redactor) -> QueueChanged:
 
 
 def command_output(line: Line, uuid: str, at_ms: int, redactor: Redactor) -> list[Row]:
-    text = _own_text(line)
-    return [Context(uuid, at_ms, safe_text(text, redactor), "command output")] if text.startswith(STDOUT) else []
+    text = safe_text(_own_text(line), redactor)
+    said: list[Row] = [Context(uuid, at_ms, text, "command output")] if text.startswith(STDOUT) else []
+    return said + _local_command(text, uuid, at_ms)
 
 
 def pull_request(url: str | None, redactor: Redactor) -> list[Row]:
@@ -102,12 +116,14 @@ def _own_text(line: Line) -> str:
 
 
 def _spoken(line: Line, written: str, uuid: str, at_ms: int, redactor: Redactor) -> list[Row]:
-    text = safe_text(written, redactor)
+    text = safe_text(_as_typed(written), redactor)
     if line.isCompactSummary or (written.startswith(SUMMARY) and not line.promptSource):
         return [Context(uuid, at_ms, text, "summary")]
     sender = _sender(line.origin)
     if sender not in (None, "human"):
         return [_notice(text, sender, uuid, at_ms, bool(line.turnOrigin))]
+    if line.isMeta and line.turnOrigin == "scheduled":
+        return [Prompt(uuid, at_ms, text, "agent")]
     if line.isMeta or line.isSynthetic:
         return [Context(uuid, at_ms, text)]
     typed_from = 0
@@ -120,7 +136,26 @@ def _spoken(line: Line, written: str, uuid: str, at_ms: int, redactor: Redactor)
         rows.append(_by_its_opening(text[typed_from:], line, uuid, at_ms))
     if line.permissionMode and rows and isinstance(prompt := rows[-1], Prompt):
         prompt.permission_mode = line.permissionMode[:40]
-    return rows
+    return rows + _local_command(text, uuid, at_ms)
+
+
+def _as_typed(text: str) -> str:
+    """Claude Code puts tags around a long paste."""
+    return _PASTE_TAGS.sub("", text) if "<pasted_content " in text else text
+
+
+def _typed_command(text: str) -> str:
+    if text.startswith(("<command-name>", "<command-message>")):
+        return f"/{tagged(text, 'command-name').lstrip('/')} {tagged(text, 'command-args')}".strip()
+    return "!" + tagged(text, "bash-input") if text.startswith("<bash-input>") else ""
+
+
+def _local_command(text: str, uuid: str, at_ms: int) -> list[Row]:
+    if command := _typed_command(text):
+        return [LocalCommand(uuid, at_ms, command)]
+    if text.startswith(COMMAND_OUTPUTS) and not text.startswith("<local-command-caveat"):
+        return [LocalCommand(uuid, at_ms, output="\n".join(filter(None, (tagged(text, tag) for tag in _OUTPUT_TAGS))))]
+    return []
 
 
 def _by_its_opening(text: str, line: Line, uuid: str, at_ms: int) -> Row:
@@ -129,11 +164,8 @@ def _by_its_opening(text: str, line: Line, uuid: str, at_ms: int) -> Row:
         return Interrupt(uuid, at_ms)
     if text.startswith(COMMAND_OUTPUTS):
         return Context(uuid, at_ms, text, "" if starts_turn else "command output")
-    if text.startswith(("<command-name>", "<command-message>")):
-        typed = f"/{tagged(text, 'command-name').lstrip('/')} {tagged(text, 'command-args')}".strip()
-        return Prompt(uuid, at_ms, typed, certain=starts_turn)
-    if text.startswith("<bash-input>"):
-        return Prompt(uuid, at_ms, "!" + tagged(text, "bash-input"), certain=starts_turn)
+    if command := _typed_command(text):
+        return Prompt(uuid, at_ms, command, certain=starts_turn)
     if text.startswith(("<task-notification>", "<bash-notification>", "<agent-notification>", "<ci-monitor-event>")):
         return _notice(text, "task-notification", uuid, at_ms, starts_turn)
     if "<teammate-message" in text[:200] and not (starts_turn or line.promptSource):
@@ -156,14 +188,18 @@ def _sender(origin: Origin | str | None) -> str | None:
 def _result(line: Line, block: Block, uuid: str, at_ms: int, redactor: Redactor) -> list[Row]:
     raw = line.tool_use_result if line.toolUseResult is NOTHING else line.toolUseResult
     text, facts = plain_text(block.content), _decoded(_decode_facts, raw) or _NO_FACTS
+    made_up = line.toolCallEnded == "end_unknown"
     # One that a later resume wrote has that resume's time.
-    result = ToolResult(uuid, 0 if line.toolCallEnded == "end_unknown" else at_ms, block.tool_use_id or "", "")
-    started_something = facts.agentId or facts.backgroundTaskId or facts.runId or facts.resumedAgentId
+    result = ToolResult(uuid, 0 if made_up else at_ms, block.tool_use_id or "", "")
+    result.made_up, result.ends_turn = made_up, bool(line.toolEndsTurn)
+    task_id = facts.taskId if isinstance(facts.taskId, str) and facts.success is None else ""
+    started_something = facts.agentId or facts.backgroundTaskId or facts.runId or facts.resumedAgentId or task_id
     if started_something and (work := _decoded(_decode_started, raw)):
         agent_id = work.agentId or work.resumedAgentId or ""
-        task_id = work.taskId or work.backgroundTaskId or agent_id
+        task_id = task_id or work.backgroundTaskId or agent_id
         finished = work.status in ("completed", "forked") or work.usage is not None
         result.started = Started(agent_id, work.runId or "", task_id, not finished, call_usage(work.usage))
+        result.started.own_process = bool(work.is_splitpane)
         if agent_id and finished and work.content:
             # The result's own text wraps the agent's report in boilerplate.
             text = plain_text(work.content)

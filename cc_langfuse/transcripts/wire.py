@@ -32,6 +32,7 @@ class ApiUsage(Struct, gc=False):
     cache_creation: CacheCreation | None = None
     server_tool_use: ServerToolUse | None = None
     speed: str | None = None
+    inference_geo: str | None = None
     iterations: list[ApiUsage] | None = None
     # Only in an iteration.
     type: str | None = None
@@ -52,6 +53,14 @@ class Source(Struct, gc=False):
     media_type: str | None = None
 
 
+class Refusal(Struct, gc=False):
+    category: str | None = None
+
+
+class Named(Struct, gc=False):
+    model: str | None = None
+
+
 class Block(Struct, gc=False):
     type: str = ""
     text: str | None = None
@@ -65,6 +74,12 @@ class Block(Struct, gc=False):
     is_error: bool | None = None
     source: Source | str | None = None
     tool_name: str | None = None
+    # A web search's result.
+    title: Any = None
+    url: Any = None
+    # A fallback: the model that declined, and why.
+    declined: Named | None = field(default=None, name="from")
+    trigger: Refusal | None = None
 
 
 class Message(Struct, gc=False):
@@ -72,6 +87,7 @@ class Message(Struct, gc=False):
     model: str | None = None
     content: str | list[Block] | None = None
     stop_reason: str | None = None
+    stop_details: Refusal | None = None
     usage: ApiUsage | None = None
 
 
@@ -84,8 +100,18 @@ class ForkedFrom(Struct, gc=False):
     messageUuid: str | None = None
 
 
+class RowRun(Struct, gc=False):
+    agentId: str | None = None
+    last: str | None = None
+
+
+class SentRows(Struct, gc=False):
+    runs: list[RowRun] = []
+
+
 class SideRequest(Struct, gc=False):
     model: str | None = None
+    rows: SentRows | None = field(default=None, name="from")
 
 
 class SideResponse(Struct, gc=False):
@@ -100,6 +126,9 @@ class Attachment(Struct, gc=False):
     source: Any = None
     sent: SideRequest | None = None
     came: SideResponse | None = None
+    # Of a goal's status.
+    met: Any = None
+    sentinel: Any = None
 
 
 class CompactMetadata(Struct, gc=False):
@@ -126,6 +155,8 @@ class Line(Struct, gc=False):
     version: str | None = None
     isSidechain: bool | None = None
     agentId: str | None = None
+    agentName: str | None = None
+    teamName: str | None = None
     forkedFrom: ForkedFrom | None = None
     message: Message | str | None = None
 
@@ -139,9 +170,11 @@ class Line(Struct, gc=False):
     toolUseResult: Raw = NOTHING
     toolDenialKind: str | None = None
     toolCallEnded: str | None = None
+    toolEndsTurn: bool | None = None
 
     # assistant
     requestId: str | None = None
+    requestedModel: str | None = None
     requestRef: str | None = None
     requestSessionId: str | None = None
     apiBlockIndex: int | None = None
@@ -222,13 +255,16 @@ class ResultFacts(Struct, gc=False):
     resumedAgentId: str | None = None
     runId: str | None = None
     backgroundTaskId: str | None = None
+    taskId: Any = None
+    # The tools of the to-do list have a `taskId` too, and this.
+    success: Any = None
 
 
 class StartedWork(ResultFacts, gc=False):
     """What `toolUseResult` says of the work that a call started."""
 
     status: str | None = None
-    taskId: str | None = None
+    is_splitpane: bool | None = None
     content: str | list[Block] | None = None
     usage: ApiUsage | None = None
 

@@ -11,7 +11,7 @@ from cc_langfuse.transcripts import rows
 from cc_langfuse.transcripts.rows import Row
 from cc_langfuse.turns.bills import added_since
 from cc_langfuse.turns.state import Changes, FileState, History, OpenTool, PendingBill, Thread
-from cc_langfuse.turns.thread import THREAD_ROWS, ThreadAssembler
+from cc_langfuse.turns.thread import THREAD_ROWS, ThreadAssembler, present
 
 # Parallel tool calls branch the chain of parents, but never further back than this.
 REMEMBERED_UUIDS = 64
@@ -19,6 +19,7 @@ LOOKAHEAD_ROWS = 50
 # Of those that no id names.
 MOST_AGENTS_AT_ONCE = 100
 MOST_QUEUED = 100
+MOST_SIDE_REQUESTS = MOST_COUNTS = 20
 # The first two can run ahead of earlier rows; the last can come from the process that is exiting.
 NO_SIGN_OF_RESUMING = (rows.Request, rows.ToolBegan, rows.ToolResult)
 
@@ -81,17 +82,23 @@ class Assembler:
         elif isinstance(row, rows.QueueChanged):
             if state.only_queues_prompts:
                 self._queue_changed(row)
-        elif isinstance(row, rows.Bill):
+        elif isinstance(row, rows.Bill) and not state.of_teammate:
             self._bill(row)
         elif isinstance(row, rows.SideRequest):
-            state.side_request = (row.at_ms, row.model)
+            state.side_requests = [*state.side_requests[-MOST_SIDE_REQUESTS:], row]
         elif isinstance(row, rows.SideReply) and row.usage:
-            asked_ms, model = state.side_request
-            end_ms = row.at_ms or self._history.fallback_ms
-            subtype: Subtype = "compaction" if row.source == "compact" else "unlogged"
-            call = new_observation(stable_id(f"side {row.uuid}"), "", subtype, min(asked_ms or end_ms, end_ms), end_ms)
-            call.model, call.usage, call.metadata = model, row.usage, {"source": row.source}
-            state.side_calls.append(call)
+            self._side_reply(row)
+
+    def _side_reply(self, row: rows.SideReply) -> None:
+        """Several agents can be compacted at once."""
+        requests = self._state.side_requests or [rows.SideRequest("", 0, "", "")]
+        asked = next((request for request in requests if request.uuid == row.request_ref), requests[-1])
+        end_ms = row.at_ms or self._history.fallback_ms
+        subtype: Subtype = "compaction" if row.source == "compact" else "unlogged"
+        call = new_observation(stable_id(f"side {row.uuid}"), "", subtype, min(asked.at_ms or end_ms, end_ms), end_ms)
+        call.model, call.usage, call.price_factor = asked.model, row.usage, row.price_factor
+        call.metadata = present(source=row.source, agent_id=asked.agent_id)
+        self._state.side_calls.append(call)
 
     def _queue_changed(self, row: rows.QueueChanged) -> None:
         """A prompt that is removed from the queue was handed to the model inside the running turn."""
@@ -107,10 +114,11 @@ class Assembler:
     def _bill(self, row: rows.Bill) -> None:
         state, thread = self._state, self._state.thread
         self._own.exited()
-        first = state.last_bill is None
-        before = state.last_bill[1] if state.last_bill and state.last_bill[0] == row.count_id else {}
-        added = added_since(before, row.totals)
-        trusted = not (first and state.forked) and (self._from_stream or not thread.has_short_usage)
+        inherits = state.forked and not state.counts
+        before = state.counts.pop(row.count_id, None)
+        overlaps_doubted = before is None and 0 < row.began_ms < state.doubted_ms
+        added = added_since(before or {}, row.totals)
+        trusted = not (inherits or overlaps_doubted) and (self._from_stream or not thread.doubts_bill)
         if added != {}:
             # The output of `claude -p` may give no model's name.
             if added and "" in added and thread.call:
@@ -118,8 +126,10 @@ class Assembler:
             turn_id = thread.turn.id if thread.turn and trusted and added else ""
             key = f"{turn_id} {sum(usage.total for usage in row.totals.values())}"
             state.bills.append(PendingBill(key, added or {}, thread.last_ms, turn_id))
-        state.last_bill, state.ends_with_bill = (row.count_id, row.totals), True
-        thread.has_short_usage = False
+            state.doubted_ms = state.doubted_ms if turn_id else thread.last_ms
+        state.counts = dict(list(state.counts.items())[-MOST_COUNTS:]) | {row.count_id: row.totals}
+        state.ends_with_bill = True
+        thread.doubts_bill = False
 
     def _embedded(self, row: rows.Embedded) -> None:
         state = self._state
@@ -134,6 +144,8 @@ class Assembler:
             return
         if thread is None:
             thread = state.embedded[key] = Thread(row.agent_id or key, tool_use_id=row.tool_use_id)
+            thread.own_process = row.own_process
+            state.of_teammate |= row.own_process
         if not (row.tool_use_id or row.agent_id):
             thread.recent_uuids = [*thread.recent_uuids[-REMEMBERED_UUIDS:], row.uuid]
             # The latest to speak comes last.

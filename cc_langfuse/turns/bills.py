@@ -5,11 +5,12 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from msgspec.structs import astuple
 
 from cc_langfuse.model import NEVER, Observation, Usage, new_observation, stable_id
-from cc_langfuse.turns.state import PendingBill
+from cc_langfuse.turns.state import FileState, PendingBill
 
 # Its end, model and usage.
 Call = tuple[int, str, Usage]
@@ -39,13 +40,16 @@ class LoggedCalls:
         self._calls = calls
         self._ahead: deque[Call] = deque()
 
-    def covered_by(self, bill: PendingBill, after_ms: int) -> tuple[list[tuple[str, Usage]], int]:
-        """The usage that the total includes, and the time up to which calls are now dealt out.
+    def covered_by(
+        self, bill: PendingBill, after_ms: int, carried: dict[str, Usage]
+    ) -> tuple[list[tuple[str, Usage]], int]:
+        """The usage that the total includes, with the `carried`, and the time up to which calls are now dealt out.
 
         A call after the main thread's last row may be a background agent's. Or it is already the next process's,
         which can compact or run a skill before it writes a row: then it does not fit.
         """
-        sure = _by_model(call[1:] for call in self._take(after_ms, min(bill.at_ms, last_moment(bill))))
+        until_bill = (call[1:] for call in self._take(after_ms, min(bill.at_ms, last_moment(bill))))
+        sure = _by_model(chain(carried.items(), until_bill))
         later = list(self._take(after_ms, last_moment(bill)))
 
         def usage_with(count: int) -> list[tuple[str, Usage]]:
@@ -64,10 +68,19 @@ class LoggedCalls:
                 yield call
 
 
-def unlogged_calls(bill: PendingBill, logged: Iterable[tuple[str, Usage]]) -> list[Observation]:
-    """Nothing where the figures do not fit: falling short of the bill is better than passing it."""
+def unlogged_calls(bill: PendingBill, logged: LoggedCalls, state: FileState, *, complete: bool) -> list[Observation]:
+    """Nothing where the figures do not fit: falling short of the bill is better than passing it.
+
+    Calls that a total does not cover may be those of another process with the session open. So both are carried to
+    the next total, and no call is ever set against two. `complete` is whether all the session's files were read.
+    """
+    bill.added = _by_model(chain(state.carried_totals.items(), bill.added.items()))
+    covered, state.billed_ms = logged.covered_by(bill, state.billed_ms, state.carried_calls)
+    rest = _beyond(bill, covered)
+    carries = rest is None and bool(bill.turn_id)
+    state.carried_totals, state.carried_calls = (bill.added, _by_model(covered)) if carries else ({}, {})
     calls = []
-    for model, usage in (_beyond(bill, logged) or {}).items():
+    for model, usage in rest.items() if rest and bill.turn_id and complete else ():
         id = stable_id(f"bill {bill.key} {model}")
         call = new_observation(id, bill.turn_id, "unlogged", bill.at_ms, bill.at_ms)
         call.model, call.usage, call.metadata = model, usage, {"source": "closing total"}

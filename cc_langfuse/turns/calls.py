@@ -16,6 +16,7 @@ from cc_langfuse.model import (
     new_observation,
     stable_id,
 )
+from cc_langfuse.pricing.rates import EMPTY_RESPONSE_TOKENS
 from cc_langfuse.redaction import cut
 from cc_langfuse.transcripts.rows import UNIQUE_ID_CHARS, Reply, Request, ToolResult, ToolUse
 from cc_langfuse.turns.state import Changes, OpenCall, OpenTool, Thread
@@ -23,6 +24,7 @@ from cc_langfuse.turns.state import Changes, OpenCall, OpenTool, Thread
 REMEMBERED_TASKS = 100
 # More than this without a reply are retries, not rows that ran ahead.
 MOST_OPEN_REQUESTS = 3
+LONGEST_TOKEN_CHARS = 50
 
 
 def call_id(reply: Reply) -> str:
@@ -92,6 +94,10 @@ def extend_call(call: OpenCall, reply: Reply, at_ms: int, changes: Changes) -> N
     if reply.usage and reply.usage != observation.usage:
         observation.usage = _largest(observation.usage, reply.usage) if observation.usage else reply.usage
     observation.fast |= reply.fast
+    observation.billed_model = reply.billed_model or observation.billed_model
+    observation.price_factor = max(observation.price_factor, reply.price_factor)
+    observation.context_tokens = reply.context_tokens or observation.context_tokens
+    call.billed_refusals += reply.billed_refusals
     observation.model = reply.model or observation.model
     call.iterations = reply.iterations or call.iterations
     if reply.text:
@@ -108,16 +114,23 @@ def finish_call(thread: Thread, changes: Changes) -> None:
         return
     observation = call.observation
     observation.final = True
+    output = observation.usage.output if observation.usage else 0
     if call.stop_reason:
         observation.metadata["stop_reason"] = call.stop_reason
-    else:
-        observation.metadata["output_is_lower_bound"] = thread.has_short_usage = True
+    # Where a stream is cut, the count stays at its first value, and the stop reason may be made up.
+    if not call.stop_reason or (output == 1 and len(observation.output) > LONGEST_TOKEN_CHARS):
+        observation.metadata["output_is_lower_bound"] = observation.undercounted = thread.doubts_bill = True
+    factor = observation.price_factor
+    is_empty = output <= EMPTY_RESPONSE_TOKENS and not observation.output
+    if call.stop_reason == "refusal" and is_empty and observation.model not in call.billed_refusals:
+        observation.price_factor = 0
     changes.touch(observation)
     for iteration in call.iterations:
         id = stable_id(f"{observation.id} {iteration.index}")
         other = new_observation(id, observation.turn_id, "other_model", observation.start_ms, observation.end_ms)
         other.model, other.usage, other.branch = iteration.model, iteration.usage, observation.branch
         other.metadata = {"message_id": call.message_id, "iteration": iteration.index, "iteration_type": iteration.kind}
+        other.price_factor = 0 if iteration.declined and iteration.model not in call.billed_refusals else factor
         changes.touch(other)
 
 
@@ -134,7 +147,7 @@ def open_tool(call: OpenCall, use: ToolUse, id: str, turn_id: str, at_ms: int, c
     observation.metadata, observation.generation_id = {"tool_use_id": use.id}, call.observation.id
     observation.command_id = outcomes.command_id(observation)
     changes.touch(observation)
-    tool = OpenTool(observation)
+    tool = OpenTool(observation, answer=use.answer)
     if brief := use.brief:
         tool.launch = changes.launches[id] = Launch(
             id,
@@ -158,12 +171,15 @@ def finish_tool(thread: Thread, result: ToolResult, at_ms: int, changes: Changes
     tool = next(t for t in waiting if t.observation.generation_id == waiting[-1].observation.generation_id)
     if len(waiting) > 1:
         thread.tools[result.tool_use_id] = [other for other in waiting if other is not tool]
-    observation = tool.observation
+    if result.made_up:
+        thread.tools.setdefault(result.tool_use_id, []).append(tool)
+    elif tool.made_up:
+        tool.observation = _late_result(tool.observation, at_ms)
+    observation, tool.made_up = tool.observation, result.made_up
     observation.final, observation.end_ms = True, max(observation.end_ms, at_ms)
     observation.output, observation.patch, observation.commit_sha = result.text, result.patch, result.commit_sha
     outcomes.decide(observation, result.failure or "succeeded")
     changes.touch(observation)
-    thread.results.append(observation.id)
     started = result.started
     if started and started.background and started.task_id:
         thread.tasks[started.task_id] = result.tool_use_id
@@ -173,7 +189,7 @@ def finish_tool(thread: Thread, result: ToolResult, at_ms: int, changes: Changes
         launch.end_ms, launch.background = observation.end_ms, launch.tool == "SendMessage"
         if started:
             launch.agent_id, launch.run_id = started.agent_id or launch.agent_id, started.run_id
-            launch.background = started.background
+            launch.background, launch.own_process = started.background, started.own_process
         changes.launches[launch.id] = launch
     return tool
 
@@ -200,10 +216,18 @@ def _late_text(call: Observation, reply: Reply, at_ms: int) -> Observation:
     return late
 
 
+def _late_result(call: Observation, at_ms: int) -> Observation:
+    """The call may have been sent with the result that was made up, so the real one is a span of its own."""
+    late = new_observation(stable_id(f"late {call.id}"), call.turn_id, "late_result", at_ms, at_ms)
+    late.metadata = {"tool_use_id": call.metadata["tool_use_id"]}
+    return late
+
+
 def _late_output(call: Observation, reply: Reply, tokens: int, at_ms: int) -> Observation:
     """Only what the sent figure fell short by."""
     rest = new_observation(stable_id(f"rest {reply.uuid}"), call.turn_id, "unlogged", at_ms, at_ms)
     rest.model, rest.fast, rest.usage = call.model, call.fast, Usage(output=tokens)
+    rest.billed_model, rest.price_factor = call.billed_model, call.price_factor
     rest.metadata = {"continues": reply.message_id}
     return rest
 

@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from cc_langfuse.model import Launch, Observation, Turn, Usage
-from cc_langfuse.transcripts.rows import Context, Iteration, Prompt, Request, ToolResult
+from cc_langfuse.transcripts.rows import Context, Iteration, Prompt, Request, SideRequest, ToolResult
 
 # Raise it, with READER_VERSION, when a stored state can no longer be decoded as these records. A new field that has
 # a default needs neither.
@@ -35,11 +35,26 @@ class OpenCall(Struct, omit_defaults=True, gc=False):
     stop_reason: str = ""
     row_uuids: list[str] = []
     iterations: tuple[Iteration, ...] = ()
+    billed_refusals: tuple[str, ...] = ()
+    # The ids of the tool calls in it that the API ran.
+    server_tools: list[str] = []
 
 
 class OpenTool(Struct, omit_defaults=True, gc=False):
     observation: Observation
     launch: Launch | None = None
+    answer: str = ""
+    # Its result was made up by another process, and the real one may still come.
+    made_up: bool = False
+
+
+class LeftTurn(Struct, gc=False):
+    """A turn that another began after, while its tools had no result. Its process may have lived on."""
+
+    turn: Turn
+    root: Observation
+    responses: int
+    tools: dict[str, list[OpenTool]]
 
 
 class Thread(Struct, omit_defaults=True, gc=False):
@@ -62,6 +77,9 @@ class Thread(Struct, omit_defaults=True, gc=False):
     in_copy: bool = False
     responses: int = 0
     permission_mode: str = ""
+    # The latest tool call gave the turn's answer.
+    answered_by_tool: bool = False
+    left_turn: LeftTurn | None = None
 
     call: OpenCall | None = None
     # By tool_use_id, which a gateway may repeat.
@@ -79,19 +97,23 @@ class Thread(Struct, omit_defaults=True, gc=False):
     pending: list[Prompt] = []
     pending_output_ms: int = 0
     last_context: Context | None = None
+    # A local command that waits for its output, and those that wait for a turn to lie in.
+    command: Observation | None = None
+    early_commands: list[Observation] = []
     # The call that started each background task, by task id.
     tasks: dict[str, str] = {}
 
     has_stop_hooks: bool = False
     awaits_stop_hooks: bool = False
     skips_replies: bool = False
-    # A call had no stop reason since the last bill, so its usage may be short.
-    has_short_usage: bool = False
+    # Since the last bill, a call's usage was short, or a refusal may have gone unbilled.
+    doubts_bill: bool = False
 
     # Only for a subagent inside another thread's file.
     tool_use_id: str = ""
     prompt_digest: str = ""
     recent_uuids: list[str] = []
+    own_process: bool = False
 
     @property
     def looks_finished(self) -> bool:
@@ -124,6 +146,8 @@ class Unlinked(Struct, omit_defaults=True, gc=False):
     previous_id: str = ""
     previous_end_ms: int = 0
     woken: bool = False
+    # Since when, by the clock, it has waited for the rows of the thread that launched it.
+    waiting_since_ms: int = 0
 
 
 class PendingBill(Struct, omit_defaults=True, gc=False):
@@ -151,15 +175,23 @@ class FileState(Struct, omit_defaults=True, gc=False):
 
     # Calls outside any thread, until their turn is known.
     side_calls: list[Observation] = []
-    side_request: tuple[int, str] = (0, "")
+    side_requests: list[SideRequest] = []
 
     bills: list[PendingBill] = []
-    last_bill: tuple[str, dict[str, Usage]] | None = None
+    # The latest totals of each count. Every process that has the session open keeps one.
+    counts: dict[str, dict[str, Usage]] = {}
+    # A count that began before this may include calls, or a parent's total, that were passed over with a doubted bill.
+    doubted_ms: int = 0
+    # Totals that fell short of the calls beside them, and those calls. Another process's total may yet cover them.
+    carried_totals: dict[str, Usage] = {}
+    carried_calls: dict[str, Usage] = {}
     # Calls that ended up to this time belong to a bill that is done with.
     billed_ms: int = 0
     # Its first total may include its parent's.
     forked: bool = False
     ends_with_bill: bool = False
+    # The file is a teammate's, in a process of its own.
+    of_teammate: bool = False
 
     # Open observations whose rows may be gone, and the store's revision at that moment.
     stale: list[str] = []
@@ -176,7 +208,9 @@ class FileState(Struct, omit_defaults=True, gc=False):
     def shed_stored_text(self) -> None:
         """The store keeps an input as first written and never blanks an output, so neither is needed again."""
         for thread in self.threads():
-            for observation in thread.observations():
+            left = thread.left_turn
+            of_left = [left.root, *(tool.observation for tool in chain(*left.tools.values()))] if left else []
+            for observation in (*thread.observations(), *of_left):
                 observation.input = ""
                 if observation.final or observation is thread.root:
                     observation.output = observation.thinking = ""
@@ -192,6 +226,7 @@ class FileState(Struct, omit_defaults=True, gc=False):
         thread = self.thread
         if self.forked and thread.root is None:
             thread.said, thread.pending, thread.last_context, thread.in_copy = [], [], None, True
+            thread.command, thread.early_commands = None, []
         self.shed_stored_text()
 
 
@@ -218,6 +253,9 @@ class History(Protocol):
 
     def call_in(self, turn_id: str, message_id: str) -> str | None:
         """The id of that turn's model call with the message id."""
+
+    def prompt_of(self, turn_id: str) -> str:
+        """Empty if the turn was forgotten."""
 
     def has_own_file(self, agent_id: str) -> bool: ...
 

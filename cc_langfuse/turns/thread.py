@@ -23,10 +23,11 @@ from cc_langfuse.transcripts.layout import helper_type
 from cc_langfuse.transcripts.rows import Prompt, Reply, Row
 from cc_langfuse.turns import calls
 from cc_langfuse.turns.calls import call_id, end_requests, note_request, report_retries
-from cc_langfuse.turns.state import Changes, FileState, History, OpenTool, Phase, Thread, Unlinked
+from cc_langfuse.turns.state import Changes, FileState, History, LeftTurn, OpenTool, Phase, Thread, Unlinked
 
 MAX_PENDING = 100
 MOST_EARLY_RESULTS = 10
+MOST_EARLY_COMMANDS = 20
 # A command that reaches the model does so at once after its output.
 COMMAND_ANSWERED_WITHIN_MS = 5000
 
@@ -60,7 +61,7 @@ class ThreadAssembler:
         row.at_ms, thread.skips_replies = at_ms, False
         if row.source == "task":
             # The task's own id is the surer one: a notice may lack the other, or have it masked.
-            row.tool_use_id = thread.tasks.pop(row.task_id, row.tool_use_id)
+            row.tool_use_id = thread.tasks.get(row.task_id, row.tool_use_id)
         running = thread.phase not in ("ended", "exited") and (row.queued or not thread.looks_finished)
         if running and (row.queued or (row.source != "person" and not row.certain)):
             self._announce(row, f"prompt {row.uuid}")
@@ -128,15 +129,18 @@ class ThreadAssembler:
         calls.extend_call(call, row, at_ms, changes)
         for use in () if is_left_to_original(row, self._history) else row.tools:
             id = calls.tool_id(call, use)
-            if id not in call.observation.calls and self._own(id, at_ms) and thread.turn:
+            made = call.server_tools if use.on_server else call.observation.calls
+            if id not in made and self._own(id, at_ms) and thread.turn:
                 thread.call = call
                 tool = calls.open_tool(call, use, id, thread.turn.id, at_ms, changes)
                 thread.tools.setdefault(use.id, []).append(tool)
-                call.observation.calls.append(id)
+                made.append(id)
+                thread.answered_by_tool = False
         if root := thread.root:
-            root.output = call.observation.output or row.text or root.output
+            if not thread.answered_by_tool:
+                root.output = call.observation.output or row.text or root.output
             root.level, root.status = "DEFAULT", ""
-        thread.phase, thread.awaits_stop_hooks = _phase_after(row, call.observation), thread.has_stop_hooks
+        thread.phase, thread.awaits_stop_hooks = _phase_after(row, call.observation, thread), thread.has_stop_hooks
         self._advance(at_ms)
         if early := thread.early_results:
             # Each is tried again, until a row is later than it.
@@ -149,6 +153,7 @@ class ThreadAssembler:
         thread = self.thread
         if thread.call:
             thread.call.followed = True
+        self._return_to_left_turn(row)
         tool = calls.finish_tool(thread, row, at_ms, self._changes)
         if thread.root and not tool:
             thread.early_results = [*thread.early_results[1 - MOST_EARLY_RESULTS :], row]
@@ -157,7 +162,28 @@ class ThreadAssembler:
                 thread.phase = "working"
             if tool or thread.last_ms:
                 self._advance(at_ms)
+        if tool:
+            thread.results.append(tool.observation.id)
+            self._take_answer(tool, row)
         return tool
+
+    def server_result(self, row: rows.ServerResult, at_ms: int) -> None:
+        calls.finish_tool(self.thread, row.result, at_ms, self._changes)
+
+    def local_command(self, row: rows.LocalCommand, at_ms: int) -> None:
+        """It lies in the turn before it, or else in the first."""
+        thread, id = self.thread, stable_id(f"command {row.uuid}")
+        if row.command and not (thread.agent_id or thread.in_copy or self._history.is_copy(id, at_ms)):
+            thread.command = new_observation(id, "", "local_command", at_ms, at_ms)
+            thread.command.input = row.command
+            return
+        command, thread.command = thread.command, None
+        # The output of a skill that runs in an agent of its own is its turn's answer.
+        if command is None or row.command or (thread.root and thread.root.output == row.output != ""):
+            return
+        command.output, command.end_ms = row.output, max(command.start_ms, at_ms)
+        thread.early_commands = [*thread.early_commands[-MOST_EARLY_COMMANDS:], command]
+        self._place_commands()
 
     def tool_began(self, row: rows.ToolBegan, at_ms: int) -> None:
         for tool in self.thread.tools.get(row.tool_use_id, ()):
@@ -175,6 +201,7 @@ class ThreadAssembler:
             if row.fatal:
                 thread.root.level, thread.root.status = "ERROR", event.status
         thread.phase = "stopped" if row.fatal else "working"
+        thread.doubts_bill |= row.refusal
         self._advance(at_ms)
         # A call that a broken stream got as far as is still run, and its result can set the model going again.
         if row.fatal and not thread.has_open_tools:
@@ -257,6 +284,32 @@ class ThreadAssembler:
             self.close()
         thread.phase, thread.requests = "exited", []
 
+    def _take_answer(self, tool: OpenTool, result: rows.ToolResult) -> None:
+        thread, root = self.thread, self.thread.root
+        if root is None or result.failure or not (tool.answer or result.ends_turn):
+            return
+        root.output, thread.answered_by_tool = tool.answer or tool.observation.output, True
+        # Without the mark, the model is called once more, and may have nothing to add.
+        thread.phase = "answered" if result.ends_turn else "unsure"
+        if result.ends_turn and not (thread.has_open_tools or thread.awaits_stop_hooks):
+            self.close()
+
+    def _return_to_left_turn(self, result: rows.ToolResult) -> None:
+        """A second process took a turn in between, and now the first one goes on."""
+        thread, left, id = self.thread, self.thread.left_turn, result.tool_use_id
+        if left and id in left.tools and id not in thread.tools and len(id) >= rows.UNIQUE_ID_CHARS:
+            self.close()
+            thread.turn, thread.root, thread.responses, thread.tools = left.turn, left.root, left.responses, left.tools
+            thread.left_turn = thread.call = thread.last_context = None
+            thread.phase, thread.answered_by_tool, thread.results = "working", False, []
+
+    def _place_commands(self) -> None:
+        thread = self.thread
+        while thread.turn and thread.early_commands:
+            command = thread.early_commands.pop(0)
+            command.turn_id = thread.turn.id
+            self._changes.touch(command)
+
     def _mark_if_unfinished(self) -> None:
         root = self.thread.root
         if root and root.level == "DEFAULT" and not self.thread.looks_finished:
@@ -287,7 +340,11 @@ class ThreadAssembler:
         if new_work and woken_by:
             self._start_turn(Prompt(woken_by.uuid, woken_by.at_ms, woken_by.text, "task"))
         if not (new_work and woken_by and thread.root):
-            self._start_turn(Prompt(id, at_ms, "", "task"), may_be_copy=False)
+            # `/background` copies a prompt that has no answer yet, and the copy answers it.
+            unanswered = thread.in_copy and thread.phase == "working" and thread.copied_turn_id
+            text = self._history.prompt_of(thread.copied_turn_id) if unanswered else ""
+            self._start_turn(Prompt(id, at_ms, text, "task"), may_be_copy=False)
+            thread.said += [text] if text else []
         return thread.root is not None
 
     def _start_pending(self) -> None:
@@ -303,6 +360,9 @@ class ThreadAssembler:
         end_requests(thread, prompt.at_ms - 1, changes)
         self.close()
         id, previous = stable_id(f"turn {prompt.uuid}"), thread.root
+        if thread.tools and thread.turn and previous:
+            thread.left_turn = LeftTurn(thread.turn, previous, thread.responses, thread.tools)
+        thread.answered_by_tool = False
         thread.phase, thread.last_ms, thread.responses, thread.tools = "working", prompt.at_ms, 0, {}
         thread.turn = thread.root = thread.call = thread.last_context = None
         known = changes.turns.get(id) or history.turn(id)
@@ -325,6 +385,8 @@ class ThreadAssembler:
         turn.branch, turn.cli_version = self._file.branch, self._file.cli_version
         thread.permission_mode = turn.permission_mode = prompt.permission_mode or thread.permission_mode
         thread.turn = changes.turns[id] = turn
+        turn.own_process = thread.own_process
+        self._place_commands()
         thread.root = Observation(id, id, kind, name, prompt.at_ms, prompt.at_ms)
         thread.root.subject, thread.root.input = prompt.text[:SUBJECT_CHARS], prompt.text
         changes.touch(thread.root)
@@ -376,8 +438,9 @@ class ThreadAssembler:
             thread.call.followed = True
 
 
-def _phase_after(row: rows.Reply, call: Observation) -> Phase:
-    if call.calls or row.tools or row.stop_reason == "tool_use" or not (call.output or row.text):
+def _phase_after(row: rows.Reply, call: Observation, thread: Thread) -> Phase:
+    calls_tools = call.calls or row.stop_reason == "tool_use" or not all(use.on_server for use in row.tools)
+    if calls_tools or not (call.output or row.text or thread.answered_by_tool):
         return "working"
     return "answered" if row.stop_reason in ("end_turn", "stop_sequence") else "unsure"
 
@@ -388,6 +451,8 @@ _HANDLERS: dict[type[Row], Callable[[ThreadAssembler, Any, int], object]] = {
     rows.Request: ThreadAssembler.request,
     rows.Reply: ThreadAssembler.reply,
     rows.ToolResult: ThreadAssembler.tool_result,
+    rows.ServerResult: ThreadAssembler.server_result,
+    rows.LocalCommand: ThreadAssembler.local_command,
     rows.ToolBegan: ThreadAssembler.tool_began,
     rows.ApiError: ThreadAssembler.api_error,
     rows.Interrupt: ThreadAssembler.interrupt,

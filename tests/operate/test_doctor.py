@@ -1,10 +1,12 @@
 import json
+import re
 import subprocess
 
 import pytest
 
 from cc_langfuse.operate.hook_settings import installed_commands
 from tests.operate.stores import busy_turn, days_ago, store_of, zero_pages
+from tests.support.sessions import Transcript, tool_use
 
 
 def doctor(rig, *arguments, **env):
@@ -128,3 +130,52 @@ def test_a_transcript_is_checked_for_each_kind_of_flaw(rig):
     for flaw in ("hologram (1)", f"without a result: Bash {open_call}", "toolu_stray", "backwards", "unfinished"):
         assert flaw in found["warning"]
     assert not rig.state.exists()
+
+
+@pytest.mark.parametrize(
+    ("profile", "named"),
+    [
+        (".claude-work", ".claude-work/projects"),
+        (".config/Claude/local-agent-mode-sessions/a/b/local_1/.claude", ".config/Claude/local-agent-mode-sessions"),
+    ],
+)
+def test_transcripts_elsewhere_are_named_with_the_setting_that_adds_them(rig, profile, named):
+    rig.transcript().turn()
+    Transcript(rig.home / profile / "projects").turn()
+    assert len(rig.export()) == 3
+
+    setting = re.search(r"WATCH_DIRS=(\S+)", doctor(rig)["warning"])[1]
+
+    assert setting == f"{rig.projects}:{rig.home / named}"
+    assert len(rig.export(WATCH_DIRS=setting)) == 6
+    assert "not watched" not in doctor(rig, WATCH_DIRS=setting)["warning"]
+
+
+def test_a_result_ahead_of_its_call_is_no_fault(rig, session):
+    call = tool_use("Bash", {"command": "ls"})
+    session.prompt("List.")
+    session.result(call["id"], "cart.py")
+    session.call(call)
+
+    assert doctor(rig, "--transcript", session.path)["warning"] == ""
+
+
+def test_the_shapes_of_unknown_rows_hold_no_text(rig, session):
+    session.turn("private")
+    session.row("plan-step", step={"done": True, "note": None}, files={"/private/a.py": 3}, input={"private": 1})
+    session.write({"type": "plan-step", "step": {"note": "private"}, "tags": [{"name": "private"}], "PRIVATE": 1.5})
+
+    printed = rig.run("doctor", "--transcript", session.path, "--shapes").stdout
+
+    found = json.loads(printed)
+    assert "private" not in printed.lower()
+    assert (found["claude_code"], list(found["unknown_rows"])) == (["2.1.150"], ["plan-step"])
+    assert (
+        found["unknown_rows"]["plan-step"].items()
+        >= {
+            "step": {"done": "boolean", "note": "string"},
+            "files": {"*": "number"},
+            "tags": [{"name": "string"}],
+            "input": "object",
+        }.items()
+    )

@@ -81,3 +81,14 @@ def test_the_project_graph_adds_up_its_sessions(rig, served, page, canvas):
     canvas.click("Mend the cart")
     page.get_by_text("Open the session").click()
     expect(page.locator("h1")).to_have_text("Mend the cart")
+
+
+def test_local_commands_show_with_their_output_and_low_sums_are_marked(rig, served, page):
+    session = rig.transcript()
+    session.turn(stop=None)
+    session.prompt("<bash-input>ls</bash-input>")
+    session.prompt("<bash-stdout>cart.py\nstock.py</bash-stdout>")
+    page.goto(view(served(), session, "timeline"))
+
+    expect(page.locator(".entry", has_text="!ls")).to_contain_text("stock.py")
+    expect(page.get_by_text("≥ $").first).to_be_visible()

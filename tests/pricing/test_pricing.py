@@ -7,7 +7,7 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 from cc_langfuse.errors import UserError
-from cc_langfuse.model import Cost, Usage
+from cc_langfuse.model import Cost, Usage, new_observation
 from cc_langfuse.pricing import PriceList
 
 NOW = datetime(2026, 12, 1, 12, tzinfo=UTC)
@@ -32,8 +32,10 @@ def table(tmp_path):
     return load
 
 
-def cost(prices, model, usage=SMALL, fast=False, at=NOW, **options):
-    return prices.cost(model, usage, fast, int(at.timestamp() * 1000), **options)
+def cost(prices, model, usage=SMALL, fast=False, at=NOW, pooled=False):
+    call = new_observation("", "", "unlogged" if pooled else "response", int(at.timestamp() * 1000), 0)
+    call.model, call.usage, call.fast = model, usage, fast
+    return prices.cost_of(call)
 
 
 def library_total(model, usage=SMALL, fast=False, at=NOW, provider=None):
@@ -108,7 +110,10 @@ def test_one_hour_writes_cost_twice_the_input_at_resellers_too(listed, model):
 
 
 def test_an_absurd_time_still_has_a_price(listed):
-    assert listed.cost("claude-opus-5", SMALL, False, 10**18) == listed.cost("claude-opus-5", SMALL, False, -1)
+    late, early = (new_observation("", "", "response", at_ms, 0) for at_ms in (10**18, -1))
+    for call in (late, early):
+        call.model, call.usage = "claude-opus-5", SMALL
+    assert listed.cost_of(late) == listed.cost_of(early) is not None
 
 
 def test_table_overrides_the_list_and_fills_in_cache_rates(table):

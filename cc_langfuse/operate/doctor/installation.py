@@ -19,11 +19,13 @@ from cc_langfuse.operate.doctor.check import Check, ok, problem, some, warning
 from cc_langfuse.operate.doctor.claude_code import check_hook, check_other_tracers
 from cc_langfuse.operate.files import VARIABLE_OF
 from cc_langfuse.operate.status import Status, ago, read_status, size
+from cc_langfuse.pricing.upgrading import upgrade_command
 from cc_langfuse.redaction import Redactor
 from cc_langfuse.settings import VARIABLES, Settings
 from cc_langfuse.settings.load import NAMES, read_settings_file
 from cc_langfuse.store import health
 from cc_langfuse.store.database import Store, note_corrupt
+from cc_langfuse.store.reports import Window, missing_subagents
 from cc_langfuse.transcripts import layout
 
 LOW_SPACE_BYTES = 200_000_000
@@ -92,6 +94,27 @@ def check_folders(settings: Settings) -> Iterator[Check]:
             yield problem(f"{folder} is not a folder.", f"Correct {settings.origins['watch_dirs'].variable}.")
         else:
             yield warning(f"{folder} does not exist yet. Claude Code makes it at the first prompt.", elsewhere)
+    if others := [
+        str(folder) for folder in _other_profiles() if not any(map(folder.is_relative_to, settings.watch_dirs))
+    ]:
+        watched = os.pathsep.join([*map(str, settings.watch_dirs), *others])
+        yield warning(
+            f"Transcripts that are not watched lie in {some(others)}.",
+            f"To record and send them too, set WATCH_DIRS={shlex.quote(watched)}",
+        )
+
+
+def _other_profiles() -> Iterator[Path]:
+    """The folders with transcripts of each profile in the home folder, and of the desktop app's agent mode."""
+    home = Path.home()
+    for projects in sorted([*home.glob(".claude*/projects"), *home.glob(".config/claude*/projects")]):
+        if any(projects.glob("*/*.jsonl")):
+            yield projects.resolve()
+    named = (Path(folder) for name in ("XDG_CONFIG_HOME", "APPDATA") if (folder := os.environ.get(name)))
+    for data in dict.fromkeys([home / ".config", home / "Library" / "Application Support", *named]):
+        sessions = data / "Claude" / "local-agent-mode-sessions"
+        if any(sessions.glob("**/.claude/projects/*/*.jsonl")):
+            yield sessions.resolve()
 
 
 def check_store(store: Store, settings: Settings, status: Status) -> Iterator[Check]:
@@ -107,11 +130,18 @@ def check_store(store: Store, settings: Settings, status: Status) -> Iterator[Ch
     yield from map(problem, status.problems)
     if (free := shutil.disk_usage(settings.state_dir).free) < LOW_SPACE_BYTES:
         yield warning(f"Only {size(free)} is free on the store's disk.", "Free some, or run `cc-langfuse prune`.")
-    if unpriced := health.unpriced_models(store):
+    if unpriced := status.unpriced_models:
         models = [f"{model or '(unnamed)'} ({plural(calls, 'call')})" for model, calls in unpriced.items()]
+        newer = f"Run `{upgrade_command()}` and restart the watcher. Failing that: " * bool(status.new_claude_models)
         yield warning(
             f"These models have no price, so their cost is unknown: {some(models, 20)}.",
-            f"Add them to {settings.prices}; docs/costs.md shows how.",
+            f"{newer}Add them to {settings.prices}; docs/costs.md shows how.",
+        )
+    if missing := missing_subagents(store, Window()):
+        yield warning(
+            f"The transcripts of {plural(sum(missing.values()), 'subagent')} are missing, so these sessions' tokens "
+            f"and cost are too low: {some(list(missing))}.",
+            "If you copy or sync transcripts, include each session's folder, which has the same name as its file.",
         )
     if damaged := [session.transcript for session in status.sessions if session.skipped_lines]:
         yield warning(

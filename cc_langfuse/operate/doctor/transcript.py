@@ -33,11 +33,13 @@ class _Survey:
             chunk = next_chunk(decoder, str(path), position)
             self.damaged_lines += chunk.decoded.damaged_lines
             self.unknown_types.update(chunk.decoded.unknown_types)
-            for row in chunk.decoded.rows:
+            for row in map(_of_its_process, chunk.decoded.rows):
                 if isinstance(row, rows.Reply):
                     self._reply(row)
                 elif isinstance(row, rows.ToolResult):
                     self._result(row)
+                elif isinstance(row, rows.ServerResult):
+                    self._result(row.result)
             position = chunk.read.position
             if chunk.read.at_end:
                 self.unread_bytes = chunk.read.size - position.offset
@@ -50,7 +52,12 @@ class _Survey:
         self.responses += 1
         self.tool_calls += len(row.tools)
         for tool in row.tools:
-            self.unanswered[tool.id], self._called_ms[tool.id] = tool.name, row.at_ms
+            self._called_ms[tool.id] = row.at_ms
+            if tool.id in self.stray_results:
+                # Claude Code can write a result ahead of its call.
+                self.stray_results.remove(tool.id)
+            else:
+                self.unanswered[tool.id] = tool.name
 
     def _result(self, row: rows.ToolResult) -> None:
         self.unanswered.pop(row.tool_use_id, None)
@@ -64,9 +71,17 @@ class _Survey:
             self.steps_back_ms.append(earlier_ms - at_ms)
 
 
-def check_transcript(path: Path) -> Iterator[Check]:
+def _of_its_process(row: rows.Row) -> rows.Row:
+    return row.row if isinstance(row, rows.Embedded) and row.own_process else row
+
+
+def require_file(path: Path) -> None:
     if not path.is_file():
         raise UserError(f"{path} is not a file. Name a transcript, such as ~/.claude/projects/*/SESSION.jsonl.")
+
+
+def check_transcript(path: Path) -> Iterator[Check]:
+    require_file(path)
     found = _Survey()
     found.read(path)
     yield ok(f"{path}: {plural(found.responses, 'response row')}, {plural(found.tool_calls, 'tool call')}")
@@ -87,7 +102,8 @@ def _flaws(found: _Survey) -> Iterator[Check]:
         yield warning("No model response is in it.", "Check that it is a Claude Code transcript.")
     if found.unknown_types:
         kinds = [f"{name or '(no type)'} ({count:,})" for name, count in found.unknown_types.most_common()]
-        yield warning(f"Unknown row types, passed over: {some(kinds, 20)}.", "A newer cc-langfuse may know them.")
+        fix = "A newer cc-langfuse may know them. For a bug report, --shapes prints their fields without any text."
+        yield warning(f"Unknown row types, passed over: {some(kinds, 20)}.", fix)
     if found.unanswered:
         calls = [f"{name} {id}" for id, name in found.unanswered.items()]
         yield warning(

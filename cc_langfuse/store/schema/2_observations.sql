@@ -13,11 +13,19 @@ ALTER TABLE observations ADD output_chars INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE observations ADD thinking_chars INTEGER NOT NULL DEFAULT 0;
 -- How many tool calls a generation asked for.
 ALTER TABLE observations ADD call_count INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD billed_model TEXT NOT NULL DEFAULT '';
+ALTER TABLE observations ADD price_factor REAL NOT NULL DEFAULT 1;
+ALTER TABLE observations ADD context_tokens INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD undercounted INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX observations_without_price ON observations (model) WHERE input_tokens IS NOT NULL AND cost IS NULL;
 
 ALTER TABLE payloads ADD patch TEXT DEFAULT '';
 
 ALTER TABLE turns ADD agent_type TEXT NOT NULL DEFAULT '';
 ALTER TABLE turns ADD permission_mode TEXT NOT NULL DEFAULT '';
+ALTER TABLE turns ADD own_process INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE launches ADD own_process INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE sessions ADD pull_requests TEXT NOT NULL DEFAULT '';
 

@@ -23,7 +23,7 @@ export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 
 /**
  * @param {number | null} usd
- * @param {boolean} [partial] Whether some calls had no price, which must not look like free.
+ * @param {boolean} [partial] Whether the sum leaves something out, which must not look like free.
  */
 export function money(usd, partial = false) {
   if (usd === null || (partial && !usd)) return t("unknown");
@@ -34,7 +34,15 @@ export function money(usd, partial = false) {
 }
 
 /** @param {import("./types.js").Totals} used */
-export const costOf = (used) => money(used.cost_usd, used.unknown_usage_calls + used.unpriced_calls > 0);
+const lacksTokens = (used) => used.unknown_usage_calls + used.undercounted_calls + used.missing_subagents > 0;
+/** @param {import("./types.js").Totals} used */
+export const costOf = (used) =>
+  money(used.cost_usd, used.unknown_usage_calls + used.unpriced_calls > 0 || (!!used.cost_usd && lacksTokens(used)));
+/**
+ * @param {import("./types.js").Totals} used
+ * @param {number | null} [n] One of its figures.
+ */
+export const tokensOf = (used, n = used.total_tokens) => `${n && lacksTokens(used) ? "≥ " : ""}${tokens(n)}`;
 /** @param {number | null} n */
 export const tokens = (n) => (n === null ? t("unknown") : compact(n));
 

@@ -44,6 +44,7 @@ export interface Step {
   lines?: number;
   cost?: number;
   unpriced?: boolean;
+  undercounted?: boolean;
   context?: number;
   place?: Cell;
   /** Counted by the browser, each time that the step is sent again. */
@@ -118,6 +119,8 @@ export interface Totals {
   calls: number;
   unknown_usage_calls: number;
   unpriced_calls: number;
+  undercounted_calls: number;
+  missing_subagents: number;
   input_tokens: number | null;
   output_tokens: number | null;
   cache_read_tokens: number | null;

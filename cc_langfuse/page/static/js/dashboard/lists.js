@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { findingFacts } from "../findings.js";
-import { ago, costOf, dateTime, dotted, duration, percent, tokens, whole } from "../format.js";
+import { ago, costOf, dateTime, dotted, duration, percent, tokens, tokensOf, whole } from "../format.js";
 import { counted, t } from "../i18n/index.js";
 import { href } from "../route.js";
 
@@ -37,13 +37,17 @@ function bars(rows, kind = "") {
 /** @param {Totals} total */
 export function headline(total) {
   const unknown = total.unknown_usage_calls + total.unpriced_calls;
+  const short = total.undercounted_calls;
   const figures = [
     [
       t("Cost"),
       costOf(total),
-      unknown ? counted(unknown, "{n} call has no known cost", "{n} calls have no known cost") : t("at API prices"),
+      dotted(
+        unknown && counted(unknown, "{n} call has no known cost", "{n} calls have no known cost"),
+        short && counted(short, "{n} call has undercounted output", "{n} calls have undercounted output"),
+      ) || t("at API prices"),
     ],
-    [t("Tokens"), tokens(total.total_tokens), t("{n} of them output", { n: tokens(total.output_tokens) })],
+    [t("Tokens"), tokensOf(total), t("{n} of them output", { n: tokensOf(total, total.output_tokens) })],
     [
       t("Cache hit rate"),
       total.cache_hit_rate === null ? "–" : percent(total.cache_hit_rate),
@@ -66,7 +70,7 @@ export function costBars(rows, addressOf) {
       name: key,
       size: usage.cost_usd ?? 0,
       figure: costOf(usage),
-      note: tokens(usage.total_tokens),
+      note: tokensOf(usage),
       href: key ? addressOf?.(key) : undefined,
     })),
   );

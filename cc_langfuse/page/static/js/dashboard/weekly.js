@@ -2,7 +2,7 @@
 
 import { fill, h, icon } from "../dom.js";
 import { findingChip } from "../findings.js";
-import { costOf, percent, tokens, whole } from "../format.js";
+import { costOf, percent, tokensOf, whole } from "../format.js";
 import { t } from "../i18n/index.js";
 
 /** @import { Period, WeeklyReport } from "../types.js" */
@@ -12,7 +12,7 @@ const ROWS = [
   [t("Active days"), (period) => period.active_days, (period) => whole(period.active_days)],
   [t("Sessions"), (period) => period.sessions, (period) => whole(period.sessions)],
   [t("Model calls"), ({ usage }) => usage.calls, ({ usage }) => whole(usage.calls)],
-  [t("Tokens"), ({ usage }) => usage.total_tokens, ({ usage }) => tokens(usage.total_tokens)],
+  [t("Tokens"), ({ usage }) => usage.total_tokens, ({ usage }) => tokensOf(usage)],
   [t("Cost"), ({ usage }) => usage.cost_usd, ({ usage }) => costOf(usage)],
 ];
 

@@ -130,7 +130,7 @@ export class Inspector {
     const facts = [
       [t("Started"), clock(step.start), dateTime(step.start)],
       ...(step.end > step.start ? [[t("Duration"), duration(step.end - step.start)]] : []),
-      ...(step.cost || step.unpriced ? [[t("Cost"), money(step.cost ?? 0, step.unpriced)]] : []),
+      ...(step.cost || step.unpriced ? [[t("Cost"), money(step.cost ?? 0, step.unpriced || step.undercounted)]] : []),
       ...Object.entries(FACTS).flatMap(([key, [name, format]]) =>
         detail.facts?.[key] ? [[name, format(detail.facts[key])]] : [],
       ),

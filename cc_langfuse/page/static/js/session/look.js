@@ -17,6 +17,7 @@ const LOOKS = {
   error: ["error", "error"],
   compaction: ["compaction", "compaction"],
   notice: ["notice", "muted"],
+  local: ["command", "muted"],
   read: ["read", "read"],
   search: ["search", "read"],
   write: ["write", "write"],
@@ -62,7 +63,7 @@ export function titleOf(step) {
     case "compaction":
       return t("Context compacted");
     case "notice":
-      return t("Notification");
+      return step.action === "local" ? t("Local command") : t("Notification");
     default:
       return step.title ?? "";
   }

@@ -77,7 +77,7 @@ export function overview(session, deliveries) {
   const tallies = turnTallies(model, Infinity);
   const turns = model.ordered.filter((step) => step.kind === "turn");
   const facts = [
-    [t("Cost"), money(tally.cost, tally.unpriced)],
+    [t("Cost"), money(tally.cost, tally.partial)],
     [t("Calls"), whole(tally.calls)],
     [t("Errors"), whole(tally.errors)],
     [t("Subagents"), whole(model.threads.size)],

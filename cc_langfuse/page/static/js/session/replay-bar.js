@@ -77,7 +77,7 @@ export class ReplayBar {
     this.slider.style.setProperty("--share", `${share * 100}%`);
     this.slider.ariaValueText = this.time.textContent = clock(now);
     this.time.title = dateTime(now);
-    this.cost.textContent = money(tally.cost, tally.unpriced);
+    this.cost.textContent = money(tally.cost, tally.partial);
     this.counts.textContent = dotted(
       counted(tally.calls, "{n} call", "{n} calls"),
       tally.errors && counted(tally.errors, "{n} error", "{n} errors"),

@@ -9,7 +9,7 @@ export class Tally {
   calls = 0;
   errors = 0;
   cost = 0;
-  unpriced = false;
+  partial = false;
 
   /**
    * @param {Step} step
@@ -20,14 +20,14 @@ export class Tally {
     if (step.end > at) return;
     if (step.state === "error" && (step.kind === "tool" || step.kind === "error")) this.errors++;
     this.cost += step.cost ?? 0;
-    this.unpriced ||= step.unpriced ?? false;
+    this.partial ||= Boolean(step.unpriced || step.undercounted);
   }
 
   toString() {
     return dotted(
       this.calls && counted(this.calls, "{n} call", "{n} calls"),
       this.errors && counted(this.errors, "{n} error", "{n} errors"),
-      this.cost && money(this.cost, this.unpriced),
+      this.cost && money(this.cost, this.partial),
     );
   }
 }

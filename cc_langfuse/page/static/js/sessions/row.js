@@ -2,7 +2,7 @@
 
 import { h, icon } from "../dom.js";
 import { activityBadge, findingChip, WASTEFUL } from "../findings.js";
-import { ago, costOf, dateTime, dotted, duration, tokens, whole } from "../format.js";
+import { ago, costOf, dateTime, dotted, duration, tokensOf, whole } from "../format.js";
 import { counted, t } from "../i18n/index.js";
 
 export function headingRow() {
@@ -41,7 +41,7 @@ export function sessionRow(row, sent, excerpt) {
     ),
     h("span", "number", whole(row.prompts)),
     h("span", "number", whole(row.tool_calls), failed),
-    h("span", "number", tokens(row.usage.total_tokens)),
+    h("span", "number", tokensOf(row.usage)),
     h("span", "number strong", costOf(row.usage)),
     h("span", "number", duration(row.end_ms - row.start_ms)),
     h(
