@@ -29,13 +29,13 @@ class Served:
 
 
 class MessagesApi(ThreadingHTTPServer):
-    """`scripts` gives, for the prompt that opens a thread, the content blocks of each answer in turn."""
+    """`scripts` gives, for each prompt, the content blocks of each answer in turn."""
 
     daemon_threads = True
 
-    def __init__(self, scripts):
+    def __init__(self, scripts, **more_usage):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.scripts, self.served = scripts, []
+        self.scripts, self.served, self._more_usage = scripts, [], more_usage
         self.url = f"http://127.0.0.1:{self.server_port}"
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -45,9 +45,12 @@ class MessagesApi(ThreadingHTTPServer):
         self.server_close()
 
     def answer(self, request):
-        opening = json.dumps(request["messages"][0], ensure_ascii=False) if request.get("tools") else ""
-        prompt = next((prompt for prompt in self.scripts if prompt in opening), None)
-        step = sum(message["role"] == "assistant" for message in request["messages"])
+        prompt, step = None, 0
+        for message in request["messages"] if request.get("tools") else ():
+            if message["role"] == "assistant":
+                step += 1
+            elif said := [one for one in self.scripts if one in json.dumps(message, ensure_ascii=False)]:
+                prompt, step = said[-1], 0
         blocks = self.scripts[prompt][step] if prompt else [text("Nothing to add.")]
         with self._lock:
             # Every figure differs from call to call, so that a mix-up cannot add up.
@@ -58,6 +61,7 @@ class MessagesApi(ThreadingHTTPServer):
                 "cache_read_input_tokens": 5000 + 7 * n,
                 "cache_creation_input_tokens": 300 + 11 * n,
                 "cache_creation": {"ephemeral_5m_input_tokens": 100 + 11 * n, "ephemeral_1h_input_tokens": 200},
+                **self._more_usage,
             }
             self.served.append(Served(f"msg_scripted_{n:03}", prompt, request["model"], blocks, usage))
             return self.served[-1]
@@ -68,7 +72,9 @@ def _events(call):
     yield "message_start", {"message": {**message, "stop_reason": None, "usage": {**call.usage, "output_tokens": 1}}}
     for index, block in enumerate(call.blocks):
         kind = block["type"]
-        if kind == "tool_use":
+        if kind.endswith("_tool_result"):
+            empty, deltas = {}, []
+        elif kind.endswith("tool_use"):
             empty, deltas = {"input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
         else:
             empty = {field: "" for field in block if field != "type"}
@@ -77,7 +83,7 @@ def _events(call):
         for delta in deltas:
             yield "content_block_delta", {"index": index, "delta": delta}
         yield "content_block_stop", {"index": index}
-    stop_reason = "tool_use" if call.blocks[-1]["type"] == "tool_use" else "end_turn"
+    stop_reason = "tool_use" if call.blocks and call.blocks[-1]["type"] == "tool_use" else "end_turn"
     yield "message_delta", {"delta": {"stop_reason": stop_reason}, "usage": call.usage}
     yield "message_stop", {}
 

@@ -30,7 +30,7 @@ def scripts(project):
     }
 
 
-def start_claude(claude, rig, project, api):
+def start_claude(claude, rig, project, api, prompt=PROMPT, *options):
     env = {
         "HOME": str(rig.home),
         "TMPDIR": str(rig.home),
@@ -39,9 +39,10 @@ def start_claude(claude, rig, project, api):
         "ANTHROPIC_BASE_URL": api.url,
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CC_LANGFUSE_TASK_ID": "stock-1",
+        **({"CLAUDE_CODE_BRIEF": "1"} if "--brief" in options else {}),
     }
-    command = [claude, "-p", PROMPT, "--permission-mode", "default", "--allowedTools", "Bash,Read,Agent"]
-    return subprocess.Popen(command, cwd=project, env=env, stdin=subprocess.DEVNULL)
+    command = [claude, "-p", prompt, "--permission-mode", "default", "--allowedTools", "Bash,Read,Agent", *options]
+    return subprocess.Popen(command, cwd=project, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
 
 
 def run(rig, claude, hooks):

@@ -1,4 +1,4 @@
-"""The latest Claude Code from npm, against a scripted model. Opt-in: `tests/run --real-cli`."""
+"""The latest Claude Code from npm, against a scripted model. `.ci/run` and `tests/run --real-cli` run it."""
 
 import os
 import shutil
@@ -33,10 +33,16 @@ def isolation():
     return LOOPBACK_ONLY if works else []
 
 
-@pytest.mark.parametrize("hooks", ["plain", "hooks"])
-def test_what_arrives_is_what_the_model_served(claude, scratch_home, hooks):
+@pytest.mark.parametrize(
+    ("program", "case"),
+    [
+        *(("scenario", hooks) for hooks in ("plain", "hooks")),
+        *(("features", name) for name in ("json_schema", "brief", "us_inference", "server_tool", "second_process")),
+    ],
+)
+def test_what_arrives_is_what_the_model_served(claude, scratch_home, program, case):
     done = subprocess.run(
-        [*isolation(), sys.executable, "-m", "tests.real_cli.scenario", scratch_home, claude, hooks],
+        [*isolation(), sys.executable, "-m", f"tests.real_cli.{program}", scratch_home, claude, case],
         cwd=Path(__file__).parents[2],
         env={"HOME": str(scratch_home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"},
         capture_output=True,
