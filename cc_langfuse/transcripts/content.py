@@ -99,7 +99,7 @@ def tool_use(block: Block, name: str, redactor: Redactor) -> ToolUse:
 def server_result(block: Block, uuid: str, at_ms: int, redactor: Redactor) -> ServerResult:
     content, failed = block.content, bool(block.is_error)
     if isinstance(content, dict):
-        fields = {key: msgspec.json.decode(raw) for key, raw in content.items() if not key.startswith("encrypted")}
+        fields = {key: value for key, value in content.items() if not key.startswith("encrypted")}
         failed |= str(fields.get("type")).endswith("_error")
         content = _first(fields, ("text",)) or _encode(fields).decode()
     text = safe_text(plain_text(content), redactor)
@@ -165,8 +165,8 @@ def billed_model(requested: str, model: str) -> str:
     return requested if requested != model and model in requested and _is_regional(requested) else ""
 
 
-def billed_refusal(model: str | None, refusal: Refusal | None) -> tuple[str, ...]:
-    return (model or "",) if refusal and refusal.category in BILLED_REFUSALS else ()
+def billed_refusal(model: str | None, refusal: Refusal | str | None) -> tuple[str, ...]:
+    return (model or "",) if isinstance(refusal, Refusal) and refusal.category in BILLED_REFUSALS else ()
 
 
 def _is_counted(iteration: ApiUsage, model: str) -> bool:

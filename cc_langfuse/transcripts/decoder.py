@@ -31,7 +31,7 @@ from cc_langfuse.transcripts.content import (
 from cc_langfuse.transcripts.lines import decode_lines
 from cc_langfuse.transcripts.rows import Row
 from cc_langfuse.transcripts.user_rows import command_output, pull_request, queue_change, queued_prompt, user_rows
-from cc_langfuse.transcripts.wire import ApiUsage, Line, Message, RowRun, SideRequest
+from cc_langfuse.transcripts.wire import ApiUsage, Line, Message, Named, RowRun, SideRequest
 
 # Known, and of no use to us.
 IGNORED_TYPES = frozenset(
@@ -193,7 +193,7 @@ class Decoder:
                 reply.tools += (tool_use(block, self._name(block.name), self._redactor),)
             elif block.tool_use_id:
                 found.append(server_result(block, uuid, at_ms, self._redactor))
-            elif block.declined:
+            elif isinstance(block.declined, Named):
                 reply.billed_refusals += billed_refusal(block.declined.model, block.trigger)
             elif block.text:
                 reply.text += ("\n\n" if reply.text else "") + self._text(block.text)

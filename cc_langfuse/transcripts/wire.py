@@ -70,7 +70,7 @@ class Block(Struct, gc=False):
     input: Any = None
     tool_use_id: str | None = None
     # Server tools put an object here.
-    content: str | list[Block | str] | dict[str, Raw] | None = None
+    content: str | list[Block | str] | dict[str, Any] | None = None
     is_error: bool | None = None
     source: Source | str | None = None
     tool_name: str | None = None
@@ -78,8 +78,8 @@ class Block(Struct, gc=False):
     title: Any = None
     url: Any = None
     # A fallback: the model that declined, and why.
-    declined: Named | None = field(default=None, name="from")
-    trigger: Refusal | None = None
+    declined: Named | str | None = field(default=None, name="from")
+    trigger: Refusal | str | None = None
 
 
 class Message(Struct, gc=False):

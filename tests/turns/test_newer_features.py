@@ -236,6 +236,7 @@ def test_every_notification_of_a_task_names_its_call(rig, session):
     ("name", "content", "output", "level"),
     [
         ("advisor", {"type": "advisor_result", "text": "Avoid floats."}, "Avoid floats.", "DEFAULT"),
+        ("advisor", {"type": "advisor_result", "text": "Cut \ud83d"}, "Cut \ufffd", "DEFAULT"),
         (
             "advisor",
             {"type": "advisor_redacted_result", "encrypted_content": "QUJD"},

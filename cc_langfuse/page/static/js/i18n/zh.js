@@ -12,7 +12,6 @@ export const CHINESE = {
   Output: "输出",
   Cost: "费用",
   unknown: "未知",
-  "{n} call has undercounted output": "{n} 次调用的输出少计",
   "{n} calls have undercounted output": "{n} 次调用的输出少计",
   "{n} calls have no known cost": "{n} 次调用的费用未知",
   "at API prices": "按 API 价格计算",
