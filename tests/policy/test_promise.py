@@ -44,7 +44,7 @@ class Story:
         self.threads, self.touched, self.marked = {}, {}, set()
         # Once an opt-out is lifted, asking for history is consent.
         self.may_ask_for_history = True
-        self.settings_are_recorded = False
+        self.settings_are_recorded, self.all_rows_are_on_disk = False, True
         self.opt_out(self.projects[1])
 
     def play(self):
@@ -156,10 +156,11 @@ class Story:
         self.kill()
         self.report()
         self.some_thread().path.unlink(missing_ok=True)
+        self.all_rows_are_on_disk = False
 
     def delete_state(self):
         # A session is known by the folders in its rows, so those must still be there for a new store to read.
-        if all(thread.path.exists() for threads in self.threads.values() for thread in threads):
+        if self.all_rows_are_on_disk:
             shutil.rmtree(self.rig.state, ignore_errors=True)
             self.settings_are_recorded = False
 
