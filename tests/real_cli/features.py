@@ -68,6 +68,13 @@ def server_tool(rig, claude):
     assert [span.output for span in rig.langfuse.named("Tool: advisor")] == ["Weigh them."]
 
 
+def goal(rig, claude):
+    with MessagesApi({PROMPT: [[text("Some.")]], "That is no number": [[text("Three.")]]}) as api:
+        api.asides += ['{"ok": false, "reason": "That is no number"}', '{"ok": true, "reason": "Counted."}']
+        run_claude(rig, claude, api, f"/goal {PROMPT}")
+    assert answers(sent(rig, api)) == [("Three.", "DEFAULT")]
+
+
 def second_process(rig, claude):
     (rig.home / "wait.sh").write_text(
         "touch began; for _ in $(seq 600); do [ -e go ] && break; sleep 0.1; done; echo 3kg"

@@ -36,6 +36,8 @@ class MessagesApi(ThreadingHTTPServer):
     def __init__(self, scripts, **more_usage):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.scripts, self.served, self._more_usage = scripts, [], more_usage
+        # What it says, in turn, to the calls that Claude Code makes for itself.
+        self.asides = []
         self.url = f"http://127.0.0.1:{self.server_port}"
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -51,7 +53,9 @@ class MessagesApi(ThreadingHTTPServer):
                 step += 1
             elif said := [one for one in self.scripts if one in json.dumps(message, ensure_ascii=False)]:
                 prompt, step = said[-1], 0
-        blocks = self.scripts[prompt][step] if prompt else [text("Nothing to add.")]
+        blocks = (
+            self.scripts[prompt][step] if prompt else [text(self.asides.pop(0) if self.asides else "Nothing to add.")]
+        )
         with self._lock:
             # Every figure differs from call to call, so that a mix-up cannot add up.
             n = len(self.served) + 1

@@ -37,7 +37,10 @@ def isolation():
     ("program", "case"),
     [
         *(("scenario", hooks) for hooks in ("plain", "hooks")),
-        *(("features", name) for name in ("json_schema", "brief", "us_inference", "server_tool", "second_process")),
+        *(
+            ("features", name)
+            for name in ("json_schema", "brief", "us_inference", "server_tool", "goal", "second_process")
+        ),
     ],
 )
 def test_what_arrives_is_what_the_model_served(claude, scratch_home, program, case):
