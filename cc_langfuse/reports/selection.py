@@ -19,7 +19,6 @@ from cc_langfuse.store.projects import project_at
 from cc_langfuse.store.reports import Window, has_sessions, projects, time_span
 from cc_langfuse.store.sessions import find_session
 
-HOUR_MS = 3_600_000
 # Every zone can turn the times between these into dates.
 _FIRST_MS, _LAST_MS = DAY_MS, int(datetime(9999, 1, 1, tzinfo=UTC).timestamp() * 1000)
 

@@ -79,11 +79,6 @@ def files_whose_state_has(store: Store, field: str) -> list[FileRecord]:
     return _files(store, "instr(state, ?)", field.encode())
 
 
-def paths_of(store: Store, session_id: str) -> list[str]:
-    query = "SELECT path FROM files WHERE session_id = ?"
-    return [os.fsdecode(path) for (path,) in store.db.execute(query, (session_id,))]
-
-
 def stamps_of(store: Store, session_id: str) -> dict[str, tuple[int, int]]:
     query = "SELECT path, size, mtime_ns FROM files WHERE session_id = ? AND NOT replaced"
     return {os.fsdecode(path): (size, mtime_ns) for path, size, mtime_ns in store.db.execute(query, (session_id,))}

@@ -110,10 +110,8 @@ class Totals(Struct, gc=False):
     def of_call(cls, call: Observation) -> Totals:
         if (used := call.usage) is None:
             return cls(1, 1, 0, None, None, None, None, None)
-        usd, tokens = (
-            call.cost.total if call.cost else None,
-            (used.input, used.output, used.cache_read, used.cache_write),
-        )
+        usd = call.cost.total if call.cost else None
+        tokens = used.input, used.output, used.cache_read, used.cache_write
         return cls(1, 0, int(usd is None), *tokens, usd, int(call.undercounted))
 
     @property

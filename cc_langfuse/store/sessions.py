@@ -179,9 +179,9 @@ def _cost_columns(cost: Cost | None) -> tuple[float, str] | tuple[None, None]:
     return (None, None) if cost is None else (cost.total, _encode(cost).decode())
 
 
-def reprice(store: Store, prices: PriceList, *, force: bool = False) -> None:
-    """Does nothing if the store was last priced with the same list, unless forced."""
-    if not force and store.get("prices") == prices.fingerprint:
+def reprice(store: Store, prices: PriceList) -> None:
+    """Does nothing if the store was last priced with the same list."""
+    if store.get("prices") == prices.fingerprint:
         return
     query = f"""
         SELECT n, {OUTLINE_COLUMNS} FROM observations o
